@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.25)
+project(mailroom VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Durable messaging for C++ services and worker processes")
+
+option(MAILROOM_BUILD_CLI "Build the mailroom command" ${PROJECT_IS_TOP_LEVEL})
+option(MAILROOM_BUILD_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
+option(MAILROOM_BUILD_TESTS "Build the tests" OFF)
+option(MAILROOM_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(MAILROOM_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+
+include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(config)
+add_subdirectory(supervision)
+add_subdirectory(transports)
+add_subdirectory(actors)
+
+add_library(mailroom INTERFACE)
+add_library(mailroom::mailroom ALIAS mailroom)
+target_link_libraries(mailroom INTERFACE mailroom::core mailroom::memory mailroom::sqlite)
+
+if(MAILROOM_BUILD_CLI)
+  add_subdirectory(cli)
+endif()
+if(MAILROOM_BUILD_SAMPLES)
+  add_subdirectory(samples)
+endif()
+if(MAILROOM_BUILD_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()
+if(MAILROOM_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

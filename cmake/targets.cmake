@@ -1,0 +1,37 @@
+function(mailroom_set_warnings target)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+  # Options are aggregates that callers fill in part, by design.
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wpedantic -Wno-missing-field-initializers
+    $<$<BOOL:${MAILROOM_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+# Makes mailroom::<name> from this folder's src/ and include/.
+function(mailroom_add_library name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+  add_library(mailroom_${name} STATIC ${sources})
+  add_library(mailroom::${name} ALIAS mailroom_${name})
+  set_target_properties(mailroom_${name} PROPERTIES
+    EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
+  target_compile_features(mailroom_${name} PUBLIC cxx_std_20)
+  target_compile_options(mailroom_${name} PRIVATE -fno-semantic-interposition)
+  target_include_directories(mailroom_${name} PRIVATE src)
+  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/include")
+    target_include_directories(mailroom_${name} PUBLIC
+      $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  endif()
+  mailroom_set_warnings(mailroom_${name})
+endfunction()
+
+# Nothing calls a back end by name, so the linker is told to keep its registration.
+function(mailroom_add_backend name)
+  mailroom_add_library(${name})
+  target_link_libraries(mailroom_${name} PUBLIC mailroom::transports PRIVATE fmt::fmt)
+  target_link_options(mailroom_${name} INTERFACE "LINKER:--undefined=mailroom_register_${name}")
+endfunction()
+
+function(mailroom_add_program target)
+  add_executable(${target} ${ARGN})
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+  mailroom_set_warnings(${target})
+endfunction()

@@ -1,0 +1,2 @@
+mailroom_add_library(config)
+target_link_libraries(mailroom_config PRIVATE Boost::url fmt::fmt spdlog::spdlog yaml-cpp)

@@ -1,0 +1,56 @@
+#pragma once
+
+// The CAF calls whose spelling changes in 1.x. Nothing else in mailroom makes them directly.
+
+#include <caf/actor.hpp>
+#include <caf/actor_cast.hpp>
+#include <caf/actor_system.hpp>
+#include <caf/allowed_unsafe_message_type.hpp>
+#include <caf/event_based_actor.hpp>
+#include <caf/send.hpp>
+#include <caf/stateful_actor.hpp>
+
+#include <chrono>
+#include <exception>
+#include <string>
+#include <utility>
+
+/// Lets actors of one process exchange the type. Use it at global scope.
+#define MAILROOM_ACTOR_MESSAGE(type) CAF_ALLOW_UNSAFE_MESSAGE_TYPE(type)
+
+namespace mailroom::detail {
+
+/// Sends from any thread, expecting no reply. An empty handle drops the message.
+template <class Message>
+void post(const caf::actor& to, Message&& message) {
+  if (to)
+    caf::anon_send(to, std::forward<Message>(message));
+}
+
+template <class Message>
+void post_to_self_after(caf::event_based_actor* self, std::chrono::nanoseconds wait,
+                        Message&& message) {
+  self->delayed_anon_send(caf::actor_cast<caf::actor>(self), wait, std::forward<Message>(message));
+}
+
+inline void watch(caf::event_based_actor* self, const caf::actor& other) {
+  self->monitor(other);
+}
+
+/// `handler(const caf::down_msg&)` hears of the end of each watched actor.
+template <class Handler>
+void on_down(caf::event_based_actor* self, Handler handler) {
+  self->set_down_handler(std::move(handler));
+}
+
+/// `handler(const caf::exit_msg&)` hears each request to stop, and must in time call `quit`.
+template <class Handler>
+void on_stop_request(caf::event_based_actor* self, Handler handler) {
+  self->set_exit_handler(std::move(handler));
+}
+
+/// Makes an exception's text the actor's exit reason. By default CAF drops the text, and prints
+/// to standard output.
+void keep_exception_text(caf::scheduled_actor* self);
+
+} // namespace mailroom::detail

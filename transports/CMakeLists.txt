@@ -1,0 +1,6 @@
+mailroom_add_library(transports)
+target_link_libraries(mailroom_transports PUBLIC mailroom::config PRIVATE fmt::fmt)
+
+add_subdirectory(memory)
+add_subdirectory(sql)
+add_subdirectory(sqlite)
