@@ -1,5 +1,5 @@
 mailroom_add_library(transports)
-target_link_libraries(mailroom_transports PUBLIC mailroom::config PRIVATE fmt::fmt)
+target_link_libraries(mailroom_transports PUBLIC mailroom::supervision PRIVATE fmt::fmt)
 
 add_subdirectory(memory)
 add_subdirectory(sql)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <string>
 #include <string_view>
 
@@ -10,7 +11,11 @@ using duration = std::chrono::milliseconds;
 
 /// No limit: on a number of attempts, or on a time.
 inline constexpr struct unlimited_t {
-  constexpr operator int() const { return 0x7fff'ffff; }
+  // Exactly int, or a duration would be built from this count instead.
+  template <std::same_as<int> Count>
+  constexpr operator Count() const {
+    return 0x7fff'ffff;
+  }
   // A century, so that adding it to a clock's reading cannot overflow.
   constexpr operator duration() const { return std::chrono::hours{24 * 36'500}; }
 } unlimited;

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <mailroom/dead_letters.hpp>
+#include <mailroom/detail/handler.hpp>
+#include <mailroom/detail/send_call.hpp>
+#include <mailroom/health.hpp>
+#include <mailroom/interceptor.hpp>
+#include <mailroom/listener.hpp>
+#include <mailroom/options.hpp>
+#include <mailroom/settings.hpp>
+#include <mailroom/status.hpp>
+
+#include <functional>
+#include <future>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace mailroom {
+
+class supervision_tree;
+
+/// A program's connection to its messages. Any thread may use it.
+class app {
+public:
+  /// Each throws usage_error for bad settings, and connects to nothing yet.
+  app();
+  app(int argc, const char* const* argv);
+  explicit app(const mailroom::settings& settings);
+  /// Stops, as stop() does.
+  ~app();
+  app(const app&) = delete;
+  app& operator=(const app&) = delete;
+
+  const mailroom::settings& settings() const;
+
+  /// Returns the message's id once the broker has it durably. A send that threw may still arrive.
+  template <class T>
+  std::string send(std::string_view destination, const T& value, const send_options& options = {}) {
+    detail::send_call call{*runtime_, destination};
+    call.add(value, options);
+    return call.finish();
+  }
+
+  /// Waits only while `mailroom.messaging.max-pending` sends are already queued. A message that
+  /// could never be sent is refused at once; the future carries any other failure.
+  template <class T>
+  [[nodiscard]] std::future<std::string> send_async(std::string_view destination, const T& value,
+                                                    const send_options& options = {}) {
+    detail::send_call call{*runtime_, destination};
+    call.add(value, options);
+    return call.finish_async();
+  }
+
+  /// Sends values, or `outgoing{value, options}`, in order. A long batch goes in parts of a few
+  /// MiB, so after a throw a first part of it may have been sent.
+  template <class Range>
+  void send_batch(std::string_view destination, Range&& values) {
+    detail::send_call call{*runtime_, destination};
+    const send_options none;
+    for (auto&& value : values)
+      call.add(value, none);
+    call.finish();
+  }
+
+  template <class T>
+  void send_batch(std::string_view destination, std::initializer_list<T> values) {
+    send_batch(destination, std::span<const T>{values});
+  }
+
+  /// With a concurrency above 1, several threads call the one handler at once.
+  template <class Handler>
+  listener listen(std::string_view destination, const listen_options& options, Handler handler) {
+    return add_listener(destination, options, 1,
+                        detail::single_handler(std::move(handler), max_depth()));
+  }
+
+  template <class Handler>
+  listener listen(std::string_view destination, Handler handler) {
+    return listen(destination, {}, std::move(handler));
+  }
+
+  template <class Handler>
+  listener listen_batch(std::string_view destination, const listen_options& options,
+                        Handler handler) {
+    return add_listener(destination, options, options.batch_size,
+                        detail::batch_handler(std::move(handler), max_depth()));
+  }
+
+  template <class Handler>
+  listener listen_batch(std::string_view destination, Handler handler) {
+    return listen_batch(destination, {}, std::move(handler));
+  }
+
+  /// The first one added is the outermost.
+  void intercept(interceptor added);
+
+  /// Declares every group, then starts the listeners. Throws if the broker refuses; one that is
+  /// only unreachable is tried for ever. An app starts once.
+  void start();
+  /// Drains the listeners and waits for queued sends. Sending still works afterwards. From a
+  /// handler it does what request_stop does.
+  void stop();
+  /// Begins to drain, and makes run() return. It does not wait.
+  void request_stop();
+
+  /// Starts, waits for SIGTERM, SIGINT or request_stop, and stops. A second signal cuts the drain
+  /// short. Returns an exit status, having logged any failure. `until`, if given, is asked many
+  /// times a second whether to stop.
+  int run(const std::function<bool()>& until = {});
+
+  /// From now on the destination's messages are kept until this group has finished them.
+  void declare(std::string_view destination, const declare_options& options = {});
+  /// Drops a group and its backlog. False if there was none.
+  bool forget(std::string_view destination, std::string_view group);
+  mailroom::dead_letters dead_letters(std::string_view destination);
+  /// In order of name. A dead-letter destination is listed itself only if a group reads it.
+  std::vector<destination_status> status();
+  mailroom::health health() const;
+
+private:
+  friend supervision_tree& tree_of(app& owner);
+
+  std::size_t max_depth() const;
+  listener add_listener(std::string_view destination, const listen_options& options,
+                        std::size_t batch_size, detail::handler handler);
+
+  std::shared_ptr<detail::runtime> runtime_;
+};
+
+} // namespace mailroom

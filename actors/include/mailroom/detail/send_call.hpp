@@ -1,0 +1,70 @@
+#pragma once
+
+#include <mailroom/detail/payload.hpp>
+#include <mailroom/interceptor.hpp>
+#include <mailroom/message.hpp>
+#include <mailroom/options.hpp>
+
+#include <array>
+#include <cstddef>
+#include <future>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace mailroom::detail {
+
+class runtime;
+
+/// Makes version 7 UUIDs. Those from one source rise, and cost one read of the system's randomness
+/// between them.
+class id_source {
+public:
+  /// Good until the next call.
+  std::string_view next();
+
+private:
+  std::array<char, 36> text_{};
+};
+
+/// One call of send, send_async or send_batch, on the caller's thread.
+class send_call {
+public:
+  send_call(runtime& owner, std::string_view destination);
+
+  template <class T>
+  void add(const T& value, const send_options& options) {
+    add_payload(payload_of(value, scratch_, max_depth_), options);
+  }
+
+  template <class T>
+  void add(const outgoing<T>& item, const send_options&) {
+    add(item.value, item.options);
+  }
+
+  /// Waits until all is durable, and returns the last id.
+  std::string finish();
+  std::future<std::string> finish_async();
+
+private:
+  void add_payload(std::string_view payload, const send_options& options);
+  void pack(std::string_view payload, std::string_view id, const send_options& options);
+  /// Runs the interceptors over the drafts, around `send`.
+  void intercept(const proceed& send);
+  void send_and_wait();
+
+  runtime& owner_;
+  std::shared_ptr<const std::vector<interceptor>> interceptors_;
+  std::size_t max_depth_;
+  sending drafts_; // Holds messages only while there are interceptors to see them.
+  message_builder builder_;
+  std::vector<message> packed_;
+  std::size_t gathered_bytes_ = 0;
+  std::optional<timestamp> began_;
+  id_source ids_;
+  std::string last_id_;
+  std::string scratch_;
+};
+
+} // namespace mailroom::detail

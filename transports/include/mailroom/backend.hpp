@@ -1,0 +1,34 @@
+#pragma once
+
+#include <mailroom/settings.hpp>
+#include <mailroom/transport.hpp>
+#include <mailroom/url.hpp>
+
+#include <memory>
+#include <string>
+
+namespace mailroom::transports {
+
+/// Checks the URL, and connects to nothing yet.
+using factory = std::unique_ptr<transport> (*)(const url&, const settings&);
+
+void register_scheme(std::string scheme, factory make);
+
+/// The transport of `mailroom.messaging.url`. Throws usage_error.
+std::unique_ptr<transport> open(const settings& from);
+
+/// The settings that every back end keeps to.
+struct terms {
+  explicit terms(const settings& from);
+
+  duration lease;
+  duration keep_for;
+  std::int64_t keep_messages;
+  std::int64_t keep_bytes;
+};
+
+} // namespace mailroom::transports
+
+/// Opens the function that registers a back end. It runs before the constructors of a program's
+/// own globals, and the back end's CMake target names it to the linker.
+#define MAILROOM_BACKEND(name) extern "C" [[gnu::constructor(200)]] void mailroom_register_##name()

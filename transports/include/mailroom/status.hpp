@@ -1,0 +1,30 @@
+#pragma once
+
+#include <mailroom/duration.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace mailroom {
+
+// An empty optional is a figure that the broker cannot tell.
+
+struct group_status {
+  std::string name;
+  std::optional<std::int64_t> ready{}; // Those behind an `ordered` key too.
+  std::optional<std::int64_t> in_flight{};
+  std::optional<std::int64_t> waiting{}; // For a retry or a delay.
+  std::optional<duration> oldest{};      // The age of the first that is ready or in flight, or 0.
+  std::optional<std::int64_t> expired{}; // Since the group was declared.
+};
+
+struct destination_status {
+  std::string name;
+  std::optional<std::int64_t> kept{}; // Finished or not: where a new group would start.
+  std::optional<std::int64_t> dead{};
+  std::vector<group_status> groups{}; // In order of name.
+};
+
+} // namespace mailroom
