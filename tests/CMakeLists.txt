@@ -1,8 +1,8 @@
 find_package(Catch2 2.13 REQUIRED CONFIG)
 find_package(rapidcheck REQUIRED CONFIG)
 
-add_library(mailroom_test_main STATIC support/main.cpp)
-target_link_libraries(mailroom_test_main PUBLIC Catch2::Catch2)
+add_library(mailroom_test_main STATIC support/main.cpp support/process.cpp)
+target_link_libraries(mailroom_test_main PUBLIC Catch2::Catch2 Threads::Threads)
 target_compile_features(mailroom_test_main PUBLIC cxx_std_20)
 target_include_directories(mailroom_test_main PUBLIC .)
 # Test code gains nothing from the optimiser, and compiles in half the time without it.
