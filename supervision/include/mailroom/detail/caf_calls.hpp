@@ -13,6 +13,7 @@
 #include <chrono>
 #include <exception>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 /// Lets actors of one process exchange the type. Use it at global scope.
@@ -49,8 +50,43 @@ void on_stop_request(caf::event_based_actor* self, Handler handler) {
   self->set_exit_handler(std::move(handler));
 }
 
+/// Queues behind earlier messages. Only `exit_reason::kill` cannot be trapped.
+inline void request_stop(const caf::actor& actor, caf::exit_reason reason) {
+  caf::anon_send_exit(actor, reason);
+}
+
+/// An exit reason that `describe` turns back into the text.
+caf::error failure(std::string text);
+/// Call it in a `catch` block.
+caf::error current_failure();
+std::string describe(const caf::error& reason);
+
 /// Makes an exception's text the actor's exit reason. By default CAF drops the text, and prints
 /// to standard output.
 void keep_exception_text(caf::scheduled_actor* self);
+
+/// As `system.spawn`, with `keep_exception_text` in force before the function runs.
+template <caf::spawn_options Options, class Function, class... Args>
+caf::actor spawn_keeping_exception_text(caf::actor_system& system, Function function,
+                                        Args... args) {
+  using self_pointer = caf::infer_impl_from_fun_t<Function>*;
+  auto body = [function = std::move(function),
+               ... args = std::move(args)](self_pointer self) mutable {
+    keep_exception_text(self);
+    if constexpr (std::is_invocable_v<Function&, self_pointer, Args...>)
+      return function(self, std::move(args)...);
+    else
+      return function(std::move(args)...);
+  };
+  // CAF forms a null reference when it spawns a function with no arguments.
+  auto run = [](self_pointer self, decltype(body) bound) { return bound(self); };
+  return caf::actor_cast<caf::actor>(system.spawn<Options>(run, std::move(body)));
+}
+
+/// Two scheduler threads that sleep when idle, and no output.
+void configure(caf::actor_system_config& config);
+
+/// A delayed message keeps its receiver alive.
+void drop_delayed_messages(caf::actor_system& system);
 
 } // namespace mailroom::detail
