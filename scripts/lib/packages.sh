@@ -1,0 +1,55 @@
+# shellcheck shell=bash disable=SC2034
+# The Debian 12 packages that mailroom needs, and the way to get them.
+
+# What a program that links mailroom needs. cmake/install.cmake makes these the .deb's Depends.
+library_packages=(g++ cmake libcaf-dev libboost1.81-dev libboost-json1.81-dev libboost-url1.81-dev
+  libsqlite3-dev libfmt-dev libspdlog-dev libyaml-cpp-dev)
+build_packages=("${library_packages[@]}" ninja-build ccache libcli11-dev)
+test_packages=(catch2 librapidcheck-dev)
+lint_packages=(clang-format-16 clang-tidy-16 shellcheck git jq)
+deb_packages=(dpkg-dev file)
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    echo "error: this needs root and there is no sudo; as root, run: $*" >&2
+    return 1
+  fi
+}
+
+is_installed() {
+  [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]
+}
+
+# need_packages PKG...   Installs those that are missing, and removes nothing.
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "error: the scripts need Debian's apt-get; elsewhere, install the equivalents of $*" \
+      "and run cmake yourself" >&2
+    return 1
+  fi
+
+  local package missing=()
+  for package; do
+    is_installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  if [[ " ${missing[*]} " == *" libboost1.81-dev "* ]] && is_installed libboost1.74-dev; then
+    echo "error: mailroom needs libboost1.81-dev, which conflicts with the installed Boost 1.74" \
+      "headers (libboost-dev); remove them with: apt-get remove libboost1.74-dev" >&2
+    return 1
+  fi
+
+  echo "Installing ${missing[*]}" >&2
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+  # One broken source of someone else's fails the update, though Debian's own lists have arrived.
+  as_root "${apt[@]}" update >&2 || true
+  if ! as_root "${apt[@]}" install --yes --no-install-recommends --no-remove "${missing[@]}" >&2; then
+    echo "error: could not install ${missing[*]} (Debian 12's names); install them and try again" >&2
+    return 1
+  fi
+}
