@@ -20,7 +20,7 @@ inline constexpr struct unlimited_t {
   constexpr operator duration() const { return std::chrono::hours{24 * 36'500}; }
 } unlimited;
 
-/// Reads `10s` (ns, us, ms, s, m, h, d), ISO `PT0.5S`, or a bare number of `bare_unit`.
+/// Reads `10s` (ns, us, ms, s, m, h, d), `1h30m`, ISO `PT0.5S`, or a bare number of `bare_unit`.
 /// Parts of a millisecond round up. Throws usage_error.
 duration parse_duration(std::string_view text, duration bare_unit = duration{1});
 

@@ -54,11 +54,12 @@ public:
 
   /// Every setting of the schema, in its order.
   std::vector<entry> describe() const;
+  /// Any setting, the user's own too. Throws usage_error for one that is not set.
   entry describe(std::string_view name) const;
 
 private:
   struct snapshot;
-  explicit settings(const sources& from, int);
+  explicit settings(std::shared_ptr<const snapshot> loaded);
 
   std::shared_ptr<const snapshot> snapshot_;
 };

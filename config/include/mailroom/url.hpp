@@ -20,12 +20,13 @@ struct url {
   std::string user;
   std::string password;
   std::vector<endpoint> hosts;
-  std::string path; // For `sqlite:FILE` the file as typed; for `memory:NAME` the name.
+  // After hosts, with its leading slash. For `sqlite:FILE` and `memory:NAME`, as typed.
+  std::string path;
   std::map<std::string, std::string, std::less<>> query;
   std::string redacted; // The whole URL with its secrets hidden: the only form to show.
 };
 
-/// Throws usage_error, whose text never holds a secret.
+/// Takes any scheme. Throws usage_error, whose text never holds a secret.
 url parse_url(std::string_view text);
 
 } // namespace mailroom

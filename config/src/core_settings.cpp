@@ -1,0 +1,164 @@
+#include "core_settings.hpp"
+
+#include "spring.hpp"
+#include "text.hpp"
+
+#include <cerrno>
+
+namespace mailroom::detail {
+namespace {
+
+std::optional<derived_default> default_database(const setting_reader& read) {
+  if (auto source = spring_data_source(read))
+    return source;
+  const auto messaging = read("mailroom.messaging.url").value_or("");
+  const auto scheme = lower(trim(messaging.substr(0, messaging.find(':'))));
+  for (const auto* sql : {"sqlite", "postgres", "postgresql", "mysql", "mariadb"})
+    if (scheme == sql)
+      return derived_default{messaging, "mailroom.messaging.url"};
+  return std::nullopt;
+}
+
+std::optional<derived_default> executable_name(const setting_reader&) {
+  return derived_default{program_invocation_short_name, "default"};
+}
+
+} // namespace
+
+std::vector<setting> core_settings() {
+  return {
+      {.name = "mailroom.messaging.url",
+       .type = setting_type::url,
+       .default_value = "db:",
+       .derive = spring_broker,
+       .derived_from = "Spring's RabbitMQ settings, else its Kafka settings",
+       .aliases = {{"cn1.messaging.url"}},
+       .help = "Where messages are kept. `db:` stands for `mailroom.db.url`."},
+      {.name = "mailroom.db.url",
+       .type = setting_type::url,
+       .default_value = "sqlite:mailroom.db",
+       .derive = default_database,
+       .derived_from = "`spring.datasource.*`, else an SQL `mailroom.messaging.url`",
+       .help = "The application's database."},
+      {.name = "mailroom.messaging.timeout",
+       .type = setting_type::duration,
+       .default_value = "5s",
+       .at_least = "1ms",
+       .aliases = {{"cn1.messaging.timeout"}},
+       .help = "How long a send may take, connecting included."},
+      {.name = "mailroom.messaging.lease",
+       .type = setting_type::duration,
+       .default_value = "60s",
+       .at_least = "100ms",
+       .aliases = {{"cn1.messaging.lease"}},
+       .help = "How long a dead process keeps its messages from its peers. A live one renews the "
+               "lease."},
+      {.name = "mailroom.messaging.db.poll",
+       .type = setting_type::duration,
+       .default_value = "500ms",
+       .at_least = "1ms",
+       .aliases = {{"cn1.messaging.db.poll"}},
+       .help = "How often a database is checked for messages when nothing has announced any."},
+      {.name = "mailroom.messaging.retry.max-attempts",
+       .type = setting_type::integer,
+       .default_value = "3",
+       .at_least = "1",
+       .allows_unlimited = true,
+       .aliases = {{"cn1.messaging.retry.max-attempts"}},
+       .help = "Attempts, the first included, before a message is dead-lettered."},
+      {.name = "mailroom.messaging.retry.backoff",
+       .type = setting_type::duration,
+       .default_value = "1s",
+       .aliases = {{"cn1.messaging.retry.backoff"}},
+       .help = "The wait before the first retry."},
+      {.name = "mailroom.messaging.retry.multiplier",
+       .type = setting_type::number,
+       .default_value = "2",
+       .at_least = "1",
+       .aliases = {{"cn1.messaging.retry.multiplier"}},
+       .help = "Each wait is this many times the one before."},
+      {.name = "mailroom.messaging.retry.max-backoff",
+       .type = setting_type::duration,
+       .default_value = "30s",
+       .aliases = {{"cn1.messaging.retry.max-backoff"}},
+       .help = "The longest wait before a retry."},
+      {.name = "mailroom.messaging.retention.time",
+       .type = setting_type::duration,
+       .default_value = "24h",
+       .help = "How long finished messages are kept for groups that come late."},
+      {.name = "mailroom.messaging.retention.max-messages",
+       .type = setting_type::integer,
+       .default_value = "100000",
+       .help = "The most finished messages that a destination keeps."},
+      {.name = "mailroom.messaging.retention.max-size",
+       .type = setting_type::size,
+       .default_value = "64MiB",
+       .help = "The most bytes of finished messages that a destination keeps."},
+      {.name = "mailroom.messaging.max-in-flight",
+       .type = setting_type::integer,
+       .default_value = "8192",
+       .at_least = "1",
+       .help = "The most messages that one listener holds at once."},
+      {.name = "mailroom.messaging.max-in-flight-size",
+       .type = setting_type::size,
+       .default_value = "16MiB",
+       .at_least = "1B",
+       .help = "The most bytes that one listener holds at once."},
+      {.name = "mailroom.messaging.max-pending",
+       .type = setting_type::integer,
+       .default_value = "65536",
+       .at_least = "1",
+       .help = "The most sends that wait for the broker. Beyond it, senders wait."},
+      {.name = "mailroom.messaging.max-pending-size",
+       .type = setting_type::size,
+       .default_value = "16MiB",
+       .at_least = "1B",
+       .help = "The most bytes that wait for the broker. Beyond it, senders wait."},
+      {.name = "mailroom.limits.payload",
+       .type = setting_type::size,
+       .default_value = "16MiB",
+       .at_least = "1B",
+       .at_most = "512MiB",
+       .help = "The largest payload."},
+      {.name = "mailroom.limits.headers",
+       .type = setting_type::size,
+       .default_value = "64KiB",
+       .at_least = "1B",
+       .help = "The most bytes in one message's headers."},
+      {.name = "mailroom.limits.json-depth",
+       .type = setting_type::integer,
+       .default_value = "128",
+       .at_least = "1",
+       .at_most = "1024",
+       .help = "The deepest nesting in a JSON payload."},
+      {.name = "mailroom.limits.name",
+       .type = setting_type::integer,
+       .default_value = "200",
+       .at_least = "1",
+       .at_most = "200",
+       .help = "The most characters in the name of a destination or a group."},
+      {.name = "mailroom.limits.settings-file",
+       .type = setting_type::size,
+       .default_value = "1MiB",
+       .at_least = "1B",
+       .help = "The largest settings file. Set it in the environment or a flag."},
+      {.name = "mailroom.shutdown.timeout",
+       .type = setting_type::duration,
+       .default_value = "25s",
+       .allows_unlimited = true,
+       .help = "How long running handlers get to finish at shutdown."},
+      {.name = "mailroom.application.name",
+       .type = setting_type::text,
+       .derive = executable_name,
+       .derived_from = "the executable's name",
+       .aliases = {{"spring.application.name"}, {"cn1.application.name"}},
+       .help = "The group of a listener that names none."},
+      {.name = "mailroom.log.level",
+       .type = setting_type::choice,
+       .default_value = "info",
+       .choices = {"debug", "info", "warn", "error", "off"},
+       .help = "The least severe lines that are logged, to standard error."},
+  };
+}
+
+} // namespace mailroom::detail

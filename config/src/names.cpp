@@ -1,0 +1,137 @@
+#include "names.hpp"
+
+#include "secrets.hpp"
+#include "text.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+namespace mailroom::detail {
+namespace {
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : from) {
+    auto diagonal = row[0]++;
+    for (std::size_t at = 1; at < row.size(); ++at) {
+      const auto replaced = diagonal + (c == to[at - 1] ? 0 : 1);
+      diagonal = row[at];
+      row[at] = std::min({replaced, row[at] + 1, row[at - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+// Kubernetes gives every pod such variables for each service, say `mailroom` or `mailroom-worker`.
+bool is_service_link(std::string_view name, std::string_view value) {
+  constexpr std::string_view port = "_PORT_";
+  const auto after_port = name.find(port) == npos ? "" : name.substr(name.find(port) + port.size());
+  return name.starts_with("MAILROOM_PORT") || name.ends_with("_SERVICE_HOST") ||
+         name.find("_SERVICE_PORT") != npos || (!after_port.empty() && is_digit(after_port[0])) ||
+         (name.ends_with("_PORT") && value.find("://") != npos);
+}
+
+// After a slip in the syntax a name may run on into its value, which may be a secret.
+std::string quote_name(std::string_view name) {
+  const auto end = name.find_first_of("=: ");
+  return end == npos ? quote(name) : quote(std::string{name.substr(0, end + 1)} + "...");
+}
+
+} // namespace
+
+std::string relaxed(std::string_view name) {
+  if (std::ranges::none_of(name, [](char c) { return is_lower(c) || c == '.'; }))
+    return std::string{name};
+  std::string key;
+  for (const char c : lower(name)) {
+    if (c == '[' && !key.empty() && !key.ends_with('.'))
+      key += '.';
+    else if (c != '-' && c != '_' && c != '[' && c != ']')
+      key += c;
+  }
+  return key;
+}
+
+std::string as_variable(std::string_view name) {
+  auto variable = upper(name);
+  std::erase(variable, ']');
+  std::ranges::replace_if(
+      variable, [](char c) { return c == '.' || c == '-' || c == '['; }, '_');
+  // Spring writes `a[0]` as A_0_ too.
+  if (variable.size() > 1 && variable.ends_with('_') && is_digit(variable[variable.size() - 2]))
+    variable.pop_back();
+  return variable;
+}
+
+std::array<std::string, 2> variables_for(std::string_view name) {
+  std::string without_dashes{name};
+  std::erase(without_dashes, '-');
+  return {as_variable(name), as_variable(without_dashes)};
+}
+
+bool has_our_prefix(std::string_view name) {
+  const auto key = relaxed(name);
+  return key == "mailroom" || key.starts_with("mailroom.") || key.starts_with("MAILROOM_");
+}
+
+catalogue::catalogue(std::vector<setting> schema) : schema_{std::move(schema)} {
+  for (const auto& spec : schema_)
+    keys_.push_back(relaxed(spec.name));
+}
+
+std::optional<std::size_t> catalogue::index_of(std::string_view name) const {
+  const auto found = std::ranges::find(keys_, relaxed(name));
+  return found == keys_.end() ? std::nullopt : std::optional<std::size_t>{found - keys_.begin()};
+}
+
+void catalogue::check_names(const document& written) const {
+  for (const auto& it : written) {
+    if (!has_our_prefix(it.name) || index_of(it.name))
+      continue;
+    // YAML leaves such a heading when all that was under it is commented out.
+    const auto heading = relaxed(it.name) + ".";
+    if (it.is_null &&
+        std::ranges::any_of(keys_, [&](auto& key) { return key.starts_with(heading); }))
+      continue;
+    refuse("{}: {}", it.origin, unknown(it.name));
+  }
+}
+
+void catalogue::check_variables(const document& environment) const {
+  for (const auto& it : environment) {
+    const auto name = as_variable(it.name);
+    if (!name.starts_with("MAILROOM_") || name.starts_with("MAILROOM_MESSAGE_") ||
+        is_service_link(name, it.value))
+      continue;
+    const auto is_set_by_it = [&](const setting& spec) {
+      return std::ranges::count(variables_for(spec.name), name) > 0;
+    };
+    if (std::ranges::none_of(schema_, is_set_by_it))
+      refuse("{}: {} is not a setting; did you mean {}?", it.origin, quote_name(it.name),
+             as_variable(nearest(name)));
+  }
+}
+
+std::string catalogue::unknown(std::string_view name) const {
+  return fmt::format("{} is not a setting; did you mean {}?", quote_name(name), nearest(name));
+}
+
+const std::string& catalogue::nearest(std::string_view name) const {
+  constexpr std::size_t longest_compared = 100;
+  const auto bare = [](std::string_view full) {
+    const auto variable = as_variable(full.substr(0, longest_compared));
+    std::string_view rest = variable;
+    skip(rest, "MAILROOM_");
+    return std::string{rest};
+  };
+  const auto typed = bare(name);
+  // A name that only lacks its first parts, as `mailroom.lease` does, is nearer than any typo.
+  const auto distance = [&](const setting& spec) {
+    const auto known = bare(spec.name);
+    return ("_" + known).ends_with("_" + typed) ? 0 : edit_distance(typed, known);
+  };
+  return std::ranges::min_element(schema_, {}, distance)->name;
+}
+
+} // namespace mailroom::detail

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "document.hpp"
+
+#include <mailroom/schema.hpp>
+
+#include <array>
+
+namespace mailroom::detail {
+
+/// One spelling for `a-b`, `aB` and `a_b`, and for `a[0]` and `a.0`. A name such as `PORT` stays
+/// as it is, so that `port=${PORT:80}` is no cycle.
+std::string relaxed(std::string_view name);
+
+/// Upper case, with `_` for each separator.
+std::string as_variable(std::string_view name);
+
+/// The variables that set `name`: with its dashes as `_`, and without them.
+std::array<std::string, 2> variables_for(std::string_view name);
+
+/// The settings that exist, by their relaxed names.
+class catalogue {
+public:
+  explicit catalogue(std::vector<setting> schema);
+
+  const std::vector<setting>& all() const { return schema_; }
+  std::optional<std::size_t> index_of(std::string_view name) const;
+
+  /// These throw usage_error for the first name that has our prefix and is no setting.
+  void check_names(const document& written) const;
+  void check_variables(const document& environment) const;
+
+  /// Says that `name` is no setting, and which one is nearest.
+  std::string unknown(std::string_view name) const;
+
+private:
+  const std::string& nearest(std::string_view name) const;
+
+  std::vector<setting> schema_;
+  std::vector<std::string> keys_;
+};
+
+bool has_our_prefix(std::string_view name);
+
+} // namespace mailroom::detail
