@@ -1,6 +1,7 @@
 #include <mailroom/detail/caf_calls.hpp>
 
 #include <caf/actor_system_config.hpp>
+#include <caf/logger.hpp>
 
 namespace mailroom::detail {
 namespace {
@@ -53,6 +54,11 @@ void configure(caf::actor_system_config& config) {
 
 void drop_delayed_messages(caf::actor_system& system) {
   system.clock().cancel_all();
+}
+
+void release_logger_on_this_thread(caf::actor_system& system) {
+  if (caf::logger::current_logger() == &system.logger())
+    caf::logger::set_current_actor_system(nullptr);
 }
 
 } // namespace mailroom::detail

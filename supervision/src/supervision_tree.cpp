@@ -30,6 +30,7 @@ struct runtime {
 // ~actor_system waits for every actor, and for every handle to a detached one. On a thread of its
 // own it may do so for good, and what it holds stays reachable.
 void dispose(std::unique_ptr<runtime> doomed, duration wait) {
+  detail::release_logger_on_this_thread(doomed->system);
   std::promise<void> gone;
   const auto done = gone.get_future();
   std::thread thread{[doomed = std::move(doomed), gone = std::move(gone)]() mutable {
@@ -101,6 +102,8 @@ supervision_tree::supervision_tree(supervisor_spec root,
   parts_->root = tree.adopt(nullptr, spec);
   tree.launch(parts_->root, lock);
   parts_->await_children(*parts_->root, lock);
+  // Another thread may be the one to destroy the tree.
+  detail::release_logger_on_this_thread(tree.system);
 }
 
 supervision_tree::~supervision_tree() {

@@ -89,4 +89,7 @@ void configure(caf::actor_system_config& config);
 /// A delayed message keeps its receiver alive.
 void drop_delayed_messages(caf::actor_system& system);
 
+/// A thread that builds a system or spawns in it keeps its logger, which ~actor_system waits for.
+void release_logger_on_this_thread(caf::actor_system& system);
+
 } // namespace mailroom::detail
