@@ -1,0 +1,1 @@
+mailroom_add_tests(supervision mailroom::supervision)
