@@ -4,6 +4,7 @@ project(mailroom VERSION 0.1.0 LANGUAGES CXX
 
 option(MAILROOM_BUILD_CLI "Build the mailroom command" ${PROJECT_IS_TOP_LEVEL})
 option(MAILROOM_BUILD_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
+option(MAILROOM_INSTALL "Add the install and package targets" ${PROJECT_IS_TOP_LEVEL})
 option(MAILROOM_BUILD_TESTS "Build the tests" OFF)
 option(MAILROOM_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 option(MAILROOM_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
@@ -23,6 +24,9 @@ target_link_libraries(mailroom INTERFACE mailroom::core mailroom::memory mailroo
 
 if(MAILROOM_BUILD_CLI)
   add_subdirectory(cli)
+endif()
+if(MAILROOM_INSTALL)
+  include(cmake/install.cmake)
 endif()
 if(MAILROOM_BUILD_SAMPLES)
   add_subdirectory(samples)

@@ -1,17 +1,17 @@
-find_package(Threads REQUIRED)
-find_package(Boost 1.81 REQUIRED CONFIG COMPONENTS json url)
-find_package(fmt REQUIRED CONFIG)
-find_package(spdlog REQUIRED CONFIG)
-find_package(yaml-cpp REQUIRED CONFIG)
-find_package(SQLite3 REQUIRED)
+list(PREPEND CMAKE_MODULE_PATH "${CMAKE_CURRENT_LIST_DIR}")
 
-# CAF 0.17 ships no CMake package.
-if(NOT TARGET CAF::core)
-  find_library(MAILROOM_CAF_LIBRARY caf_core REQUIRED)
-  find_path(MAILROOM_CAF_INCLUDE_DIR caf/actor_system.hpp REQUIRED)
-  add_library(CAF::core UNKNOWN IMPORTED)
-  set_target_properties(CAF::core PROPERTIES
-    IMPORTED_LOCATION "${MAILROOM_CAF_LIBRARY}"
-    INTERFACE_INCLUDE_DIRECTORIES "${MAILROOM_CAF_INCLUDE_DIR}"
-    INTERFACE_LINK_LIBRARIES Threads::Threads)
-endif()
+# Finds a package now, and has the installed mailroom-config.cmake find it again.
+set(MAILROOM_FIND_DEPENDENCIES "")
+macro(mailroom_depend_on)
+  find_package(${ARGV} REQUIRED)
+  string(JOIN " " arguments ${ARGV})
+  string(APPEND MAILROOM_FIND_DEPENDENCIES "find_dependency(${arguments})\n")
+endmacro()
+
+mailroom_depend_on(Threads)
+mailroom_depend_on(CAF 0.17 EXACT MODULE)
+mailroom_depend_on(Boost 1.81 CONFIG COMPONENTS json url)
+mailroom_depend_on(fmt CONFIG)
+mailroom_depend_on(spdlog CONFIG)
+mailroom_depend_on(yaml-cpp CONFIG)
+mailroom_depend_on(SQLite3)

@@ -21,6 +21,7 @@ function(mailroom_add_library name)
       $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   endif()
   mailroom_set_warnings(mailroom_${name})
+  set_property(GLOBAL APPEND PROPERTY MAILROOM_LIBRARIES mailroom_${name})
 endfunction()
 
 # Nothing calls a back end by name, so the linker is told to keep its registration.

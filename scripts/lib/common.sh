@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # What every script starts with.
 set -euo pipefail
+shopt -s inherit_errexit
 
 # shellcheck disable=SC2034
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)

@@ -1,0 +1,43 @@
+# The installed tree that find_package(mailroom) reads, and the .deb that holds it.
+
+get_property(libraries GLOBAL PROPERTY MAILROOM_LIBRARIES)
+install(TARGETS mailroom ${libraries} EXPORT mailroom-targets
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+foreach(library IN LISTS libraries)
+  get_target_property(folder ${library} SOURCE_DIR)
+  if(EXISTS "${folder}/include")
+    install(DIRECTORY "${folder}/include/" TYPE INCLUDE)
+  endif()
+endforeach()
+if(TARGET mailroom_cli)
+  install(TARGETS mailroom_cli)
+endif()
+install(FILES LICENSE TYPE DOC RENAME copyright)
+
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/mailroom)
+configure_file(cmake/mailroom-config.cmake.in mailroom-config.cmake @ONLY)
+write_basic_package_version_file(mailroom-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(EXPORT mailroom-targets NAMESPACE mailroom:: DESTINATION ${package_folder})
+install(FILES cmake/FindCAF.cmake "${PROJECT_BINARY_DIR}/mailroom-config.cmake"
+              "${PROJECT_BINARY_DIR}/mailroom-config-version.cmake"
+        DESTINATION ${package_folder})
+
+# Installing the .deb is enough to build a program: it depends on what the scripts would install,
+# and on make, which CMake generates for by default.
+set(package_lists "${PROJECT_SOURCE_DIR}/scripts/lib/packages.sh")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${package_lists}")
+file(READ "${package_lists}" lists)
+if(NOT lists MATCHES "\nlibrary_packages=\\(([^)]+)\\)")
+  message(FATAL_ERROR "${package_lists} sets no library_packages")
+endif()
+string(REGEX REPLACE "[ \n]+" ", " CPACK_DEBIAN_PACKAGE_DEPENDS "${CMAKE_MATCH_1} make")
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_VERBATIM_VARIABLES ON)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The mailroom authors")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "The mailroom command, headers and static libraries.")
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+include(CPack)
