@@ -1,0 +1,17 @@
+add_library(bench_harness STATIC drivers/harness.cpp)
+target_compile_features(bench_harness PUBLIC cxx_std_20)
+target_link_libraries(bench_harness PUBLIC fmt::fmt Threads::Threads)
+mailroom_set_warnings(bench_harness)
+
+add_custom_target(benchmarks)
+
+# Makes bin/bench_<name> from drivers/<name>.cpp.
+function(mailroom_add_driver name)
+  mailroom_add_program(bench_${name} drivers/${name}.cpp)
+  target_link_libraries(bench_${name} PRIVATE bench_harness ${ARGN})
+  add_dependencies(benchmarks bench_${name})
+endfunction()
+
+mailroom_add_driver(mailroom mailroom::mailroom)
+target_compile_definitions(bench_mailroom PRIVATE MAILROOM_BENCH_VERSION="${PROJECT_VERSION}")
+mailroom_add_driver(raw_sqlite SQLite::SQLite3)

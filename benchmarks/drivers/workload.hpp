@@ -1,0 +1,157 @@
+#pragma once
+
+#include "harness.hpp"
+
+#include <mailroom/mailroom.hpp>
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstdint>
+#include <deque>
+#include <stdexcept>
+#include <thread>
+
+namespace bench {
+
+struct order {
+  std::size_t id = 0;
+  std::string note;
+};
+BOOST_DESCRIBE_STRUCT(order, (), (id, note))
+
+using namespace std::chrono_literals;
+
+inline constexpr std::string_view destination = "bench";
+
+struct traffic {
+  std::size_t bytes = payload_size;
+  std::size_t keys = 0;
+  int groups = 1;
+  int concurrency = 1;
+  bool ordered = false;
+  bool typed = false;
+  bool tenth_fails = false;
+};
+
+inline traffic traffic_of(const request& asked) {
+  const std::map<std::string, traffic> variants{
+      {"", {}},
+      {"typed", {.typed = true}},
+      {"keyed", {.keys = 1000}},
+      {"ordered", {.keys = 1000, .ordered = true}},
+      {"groups", {.groups = 3}},
+      {"failing", {.tenth_fails = true}},
+      {"large", {.bytes = 64 * 1024}},
+      {"concurrent", {.concurrency = 16}},
+  };
+  if (!variants.contains(asked.variant))
+    throw std::runtime_error{fmt::format("unknown variant '{}'", asked.variant)};
+  return variants.at(asked.variant);
+}
+
+inline std::string group_name(int index) {
+  return fmt::format("group-{}", index);
+}
+
+/// An app with the traffic that it carries.
+class workload {
+public:
+  explicit workload(const request& asked)
+      : count_{asked.count}, shape_{traffic_of(asked)},
+        app_{mailroom::settings{{"mailroom.messaging.url", asked.url}}} {}
+
+  mailroom::app& app() { return app_; }
+
+  /// This also connects and makes the tables, which peers too do before their clock starts.
+  void declare() {
+    for (int group = 0; group < shape_.groups; ++group)
+      app_.declare(destination, {.group = group_name(group)});
+  }
+
+  void send_in_bulks() {
+    if (shape_.keys == 0)
+      return send_in_bulks([this](std::size_t number) { return payload(number, shape_.bytes); });
+    send_in_bulks([this](std::size_t number) {
+      return mailroom::outgoing<std::string>{payload(number, shape_.bytes),
+                                             {.key = std::to_string(number % shape_.keys)}};
+    });
+  }
+
+  /// `arrived` gets the number of each message that a handler finishes.
+  template <class Observer>
+  void listen(Observer arrived) {
+    for (int group = 0; group < shape_.groups; ++group) {
+      mailroom::listen_options options{
+          .group = group_name(group), .concurrency = shape_.concurrency, .ordered = shape_.ordered};
+      // The default backoff would time a second's wait, not the work of a retry.
+      if (shape_.tenth_fails)
+        options.retry.backoff = 1ms;
+      auto handle = [this, arrived, &seen = tallies_.emplace_back(count_)](
+                        std::size_t number, const mailroom::delivery& current) {
+        if (shape_.tenth_fails && number % 10 == 0 && current.attempt() == 1)
+          throw std::runtime_error{"planned failure"};
+        arrived(number);
+        seen.mark(number);
+      };
+      const auto typed = [handle](const order& got, mailroom::delivery& current) {
+        handle(got.id - first_id, current);
+      };
+      const auto text = [handle](std::string_view got, mailroom::delivery& current) {
+        handle(number_of(got), current);
+      };
+      listeners_.push_back(shape_.typed ? app_.listen(destination, options, typed)
+                                        : app_.listen(destination, options, text));
+    }
+  }
+
+  void listen() {
+    listen([](std::size_t) {});
+  }
+
+  /// Returns once the broker has confirmed every acknowledgement.
+  void await_handled() const {
+    for (const auto& listener : listeners_) {
+      while (listener.stats().handled < static_cast<std::int64_t>(count_)) {
+        expect_count("dead letters", listener.stats().dead, 0);
+        std::this_thread::sleep_for(500us);
+      }
+    }
+  }
+
+  void expect_finished() {
+    app_.stop();
+    for (const auto& seen : tallies_)
+      seen.expect_all();
+    expect_unfinished(0);
+  }
+
+  void expect_unfinished(std::size_t expected) {
+    const auto status = app_.status();
+    for (int index = 0; index < shape_.groups; ++index) {
+      const auto& group = status.at(0).groups.at(index);
+      expect_count("unfinished messages",
+                   group.ready.value() + group.in_flight.value() + group.waiting.value(), expected);
+    }
+  }
+
+private:
+  template <class Make>
+  void send_in_bulks(Make make) {
+    std::vector<decltype(make(0))> bulk;
+    in_parts(count_, bulk_size, [&](std::size_t first, std::size_t end) {
+      bulk.clear();
+      for (auto number = first; number < end; ++number)
+        bulk.push_back(make(number));
+      app_.send_batch(destination, bulk);
+    });
+  }
+
+  std::size_t count_;
+  traffic shape_;
+  std::deque<tally> tallies_; // Before the app, whose handlers refer to them.
+  mailroom::app app_;
+  std::vector<mailroom::listener> listeners_;
+};
+
+} // namespace bench

@@ -1,0 +1,64 @@
+// Package harness runs the steps of benchmarks/README.md against any Queue.
+package harness
+
+import (
+	"encoding/json"
+	"fmt"
+	"log"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"strconv"
+)
+
+// Queue is all that a peer has to supply. Messages are numbered from 0.
+type Queue interface {
+	Send(number int) error
+	// SendBulk sends the numbers from first up to, but not including, end.
+	SendBulk(first, end int) error
+	// Listen starts the consumer. The channel yields nil once count acknowledgements are durable.
+	Listen(count int, handle func(number int)) <-chan error
+	// Unfinished counts what the store holds unacknowledged.
+	Unfinished() (int, error)
+	Version() string
+}
+
+// Main runs the step that the command line names and prints its result.
+func Main(open func(url string) (Queue, error)) {
+	log.SetFlags(0)
+	if len(os.Args) != 4 {
+		log.Fatalf("usage: %s STEP URL COUNT", os.Args[0])
+	}
+	run, known := steps[os.Args[1]]
+	if !known {
+		log.Fatalf("unknown step %q", os.Args[1])
+	}
+	count, err := strconv.Atoi(os.Args[3])
+	check(err)
+	queue, err := open(os.Args[2])
+	check(err)
+
+	measured := run(queue, count)
+	measured.Messages = count
+	measured.PeakRSS = peakRSS()
+	measured.Version = queue.Version() + ", " + runtime.Version()
+	check(json.NewEncoder(os.Stdout).Encode(measured))
+}
+
+// ModuleVersion returns the version of a module that this program was built with.
+func ModuleVersion(path string) string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range info.Deps {
+			if module.Path == path {
+				return module.Version
+			}
+		}
+	}
+	panic(fmt.Sprintf("not built with %s", path))
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}

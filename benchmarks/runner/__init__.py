@@ -1,0 +1,1 @@
+"""Runs the drivers in turn and prints one table. See benchmarks/README.md."""
