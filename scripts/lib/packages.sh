@@ -48,7 +48,8 @@ need_packages() {
   local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
   # One broken source of someone else's fails the update, though Debian's own lists have arrived.
   as_root "${apt[@]}" update >&2 || true
-  if ! as_root "${apt[@]}" install --yes --no-install-recommends --no-remove "${missing[@]}" >&2; then
+  apt+=(--yes --no-install-recommends --no-remove)
+  if ! as_root "${apt[@]}" install "${missing[@]}" >/dev/null; then
     echo "error: could not install ${missing[*]} (Debian 12's names); install them and try again" >&2
     return 1
   fi
