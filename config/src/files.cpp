@@ -73,7 +73,12 @@ std::vector<document> settings_files::read_common() const {
 }
 
 std::vector<document> settings_files::read_profile(const std::string& profile) const {
-  return read_existing("-" + profile);
+  auto documents = read_existing("-" + profile);
+  if (documents.empty() && profile != lower(profile) &&
+      !read_existing("-" + lower(profile)).empty())
+    refuse("the active profile '{}' differs from its file's name only in case; write '{}'", profile,
+           lower(profile));
+  return documents;
 }
 
 std::vector<document> settings_files::read_existing(const std::string& suffix) const {

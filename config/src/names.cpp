@@ -32,6 +32,12 @@ bool is_service_link(std::string_view name, std::string_view value) {
          (name.ends_with("_PORT") && value.find("://") != npos);
 }
 
+// Text pasted from a web page has these, and they would turn a name of ours into the user's.
+bool has_invisible_space(std::string_view name) {
+  constexpr std::array spaces{"\u00A0", "\u200B", "\uFEFF"};
+  return std::ranges::any_of(spaces, [&](const char* space) { return name.find(space) != npos; });
+}
+
 // After a slip in the syntax a name may run on into its value, which may be a secret.
 std::string quote_name(std::string_view name) {
   const auto end = name.find_first_of("=: ");
@@ -87,13 +93,20 @@ std::optional<std::size_t> catalogue::index_of(std::string_view name) const {
 
 void catalogue::check_names(const document& written) const {
   for (const auto& it : written) {
+    if (has_invisible_space(it.name))
+      refuse("{}: the name holds a no-break or zero-width space; retype the line", it.origin);
     if (!has_our_prefix(it.name) || index_of(it.name))
       continue;
-    // YAML leaves such a heading when all that was under it is commented out.
-    const auto heading = relaxed(it.name) + ".";
-    if (it.is_null &&
-        std::ranges::any_of(keys_, [&](auto& key) { return key.starts_with(heading); }))
+    const auto start = relaxed(it.name) + ".";
+    const bool is_heading =
+        std::ranges::any_of(keys_, [&](const auto& key) { return key.starts_with(start); });
+    // YAML leaves a bare heading when all that was under it is commented out.
+    if (is_heading && it.is_null)
       continue;
+    if (is_heading)
+      refuse("{}: {} is only the start of names such as {}; complete it, and in YAML put a space "
+             "after each colon",
+             it.origin, quote(it.name), nearest(it.name));
     refuse("{}: {}", it.origin, unknown(it.name));
   }
 }

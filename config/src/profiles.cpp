@@ -5,12 +5,25 @@
 #include "text.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 namespace mailroom::detail {
 namespace {
 
 constexpr std::size_t most_profiles = 64;
 constexpr int deepest = 32;
+
+// A slip in a profile's name would otherwise select nothing, and say nothing.
+void check_name(std::string_view name, std::string_view where) {
+  const auto is_plain = [](char c) { return is_letter(c) || is_digit(c); };
+  const auto is_allowed = [&](char c) {
+    return is_plain(c) || std::string_view{"-_.+@"}.find(c) != npos;
+  };
+  if (!is_plain(name.front()) || !is_plain(name.back()) || !std::ranges::all_of(name, is_allowed))
+    refuse("{}: {} is not a profile's name; use ASCII letters and digits, with - _ . + or @ "
+           "between them",
+           where, quote(name));
+}
 
 // Evaluates `prod & (eu | !test)`. A comma is an "or".
 class profile_expression {
@@ -59,7 +72,13 @@ private:
     const auto name = take_until(rest_, "!&|,() \t");
     if (name.empty())
       fail();
-    return std::ranges::count(active_, name) > 0;
+    check_name(name, gate_.origin);
+    if (std::ranges::count(active_, name) > 0)
+      return true;
+    if (const auto near = std::ranges::find(active_, lower(name), lower); near != active_.end())
+      refuse("{}: the profile '{}' differs from the active '{}' only in case; spell them alike",
+             gate_.origin, name, *near);
+    return false;
   }
 
   [[noreturn]] void fail() const {
@@ -78,8 +97,13 @@ struct conditions {
 };
 
 conditions conditions_of(const document& candidate) {
+  document springs;
+  std::ranges::copy_if(candidate, std::back_inserter(springs),
+                       [](const property& it) { return lower(it.name).starts_with("spring."); });
+  if (springs.empty())
+    return {};
   store names;
-  names.add(candidate);
+  names.add(springs);
   auto profile = names.find("spring.config.activate.on-profile");
   // The spelling before Spring Boot 2.4. With no value it is only a heading.
   if (auto older = names.find("spring.profiles"); !profile && older && !older->value.empty())
@@ -102,8 +126,7 @@ void activate(const std::string& names, std::vector<std::string>& active,
   for (const auto& name : split(names, ',')) {
     if (std::ranges::count(active, name) > 0)
       continue;
-    if (name.find('/') != npos)
-      refuse("the profile {} cannot be part of a file's name; remove the '/'", quote(name));
+    check_name(name, "spring.profiles");
     if (active.size() == most_profiles)
       refuse("over {} profiles are active; use fewer", most_profiles);
     active.push_back(name);

@@ -52,6 +52,8 @@ public:
                 const std::string& value) override {
     if (tag.size() > 1 && tag.starts_with('!'))
       refuse_at(file_, mark.line, "YAML reads '!' as the start of a tag; put the value in quotes");
+    if (tag == "?" && value.find(":\u00A0") != npos)
+      refuse_at(file_, mark.line, "a no-break space follows a colon; type a plain space");
     add({node::shape::scalar, mark.line, value}, anchor);
   }
   void OnSequenceStart(const YAML::Mark& mark, const std::string&, YAML::anchor_t anchor,
@@ -132,6 +134,9 @@ private:
       spend(key, key.text.size(), depth);
       if (!key.children.empty())
         refuse_at(file_, key.line, "a name must be plain text; put quotes around {braces}");
+      // YAML takes `{a:1}` for the name "a:1" with no value.
+      if (value.kind == node::shape::null && key.text.find_first_of("=:") != npos)
+        refuse_at(file_, key.line, "expected `name: value`, with a space after the colon");
       if (!own.insert(key.text).second)
         refuse_at(file_, key.line, quote(prefix + key.text) + " appears twice; join the two");
       if (key.text == "<<")
@@ -157,14 +162,17 @@ private:
 std::vector<document> parse_yaml(const std::string& text, const std::string& file) {
   tree_builder builder{file};
   try {
-    std::istringstream input{text};
+    // The library notices an open quote only if the input ends in the middle of a line.
+    std::istringstream input{text + (text.ends_with('\n') ? "#" : "\n#")};
     for (YAML::Parser parser{input}; parser.HandleNextDocument(builder);)
       continue;
   } catch (const YAML::Exception& failure) {
+    if (failure.msg == YAML::ErrorMsg::EOF_IN_SCALAR)
+      refuse("{}: a quote is still open at the end; close it", file);
     // After a colon the library repeats input, which may be part of a secret.
     refuse_at(file, failure.mark.line,
-              fmt::format("bad YAML ({}); indent with spaces, and put quotes around a value such "
-                          "as \"memory:\"",
+              fmt::format("bad YAML ({}); write `name: value`, indent with spaces and not tabs, "
+                          "and put quotes around a value such as \"memory:\"",
                           failure.msg.substr(0, failure.msg.find(':'))));
   }
   flattener names{file, text.size()};
