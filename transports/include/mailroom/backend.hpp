@@ -4,7 +4,9 @@
 #include <mailroom/transport.hpp>
 #include <mailroom/url.hpp>
 
+#include <algorithm>
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace mailroom::transports {
@@ -26,6 +28,20 @@ struct terms {
   std::int64_t keep_messages;
   std::int64_t keep_bytes;
 };
+
+/// Refuses a message that is for one group only, when that group does not exist.
+refusal missing_group(std::size_t publication, std::size_t index, const message& refused);
+
+/// Lowers a wait that may not be set yet.
+inline void keep_sooner(std::optional<duration>& soonest, duration wait) {
+  soonest = std::max(duration::zero(), std::min(soonest.value_or(wait), wait));
+}
+
+/// Takes one message out of a credit.
+inline void spend(credit& left, std::size_t bytes) {
+  left.messages = bytes < left.bytes ? left.messages - 1 : 0;
+  left.bytes -= std::min(left.bytes, bytes);
+}
 
 } // namespace mailroom::transports
 

@@ -1,0 +1,202 @@
+#include "group.hpp"
+
+#include <mailroom/error.hpp>
+
+#include <fmt/format.h>
+
+#include <mutex>
+
+namespace mailroom::memory {
+namespace {
+
+using namespace transports;
+
+class memory_connection;
+
+struct destination {
+  destination(const terms& terms, std::string_view name) : log{terms, holds_dead_letters(name)} {}
+
+  message_log log;
+  std::map<std::string, group, std::less<>> groups;
+  std::map<const memory_connection*, const waker*> watchers; // Each is woken once.
+};
+
+struct broker {
+  explicit broker(const settings& from) : terms{from} {}
+
+  destination& at(const std::string& name) {
+    return destinations.try_emplace(name, terms, name).first->second;
+  }
+
+  destination* find(std::string_view name) {
+    const auto found = destinations.find(name);
+    return found == destinations.end() ? nullptr : &found->second;
+  }
+
+  group& at(const group_spec& spec) {
+    auto& owner = at(spec.destination);
+    return owner.groups.try_emplace(spec.name, owner.log, spec, terms.lease).first->second;
+  }
+
+  void wake(const std::string& name) {
+    for (const auto& [watcher, waker] : std::exchange(at(name).watchers, {}))
+      (*waker)(name);
+  }
+
+  std::mutex mutex;
+  transports::terms terms;
+  std::map<std::string, destination, std::less<>> destinations;
+  std::int64_t last_lease = 0;
+};
+
+class memory_connection final : public connection {
+public:
+  memory_connection(std::shared_ptr<broker> shared, waker wake)
+      : broker_{std::move(shared)}, wake_{std::move(wake)} {}
+
+  ~memory_connection() override {
+    const std::lock_guard lock{broker_->mutex};
+    for (auto& [name, watched] : broker_->destinations)
+      watched.watchers.erase(this);
+  }
+
+  void set_deadline(instant) override {}
+
+  void declare(std::span<const group_spec> groups) override {
+    const std::lock_guard lock{broker_->mutex};
+    for (const auto& spec : groups)
+      broker_->at(spec).declared(wall_now());
+  }
+
+  bool forget(std::string_view name, std::string_view group) override {
+    const std::lock_guard lock{broker_->mutex};
+    auto* found = broker_->find(name);
+    return found != nullptr && found->groups.erase(std::string{group}) > 0;
+  }
+
+  std::vector<refusal> publish(std::span<const publication* const> batch) override {
+    const std::lock_guard lock{broker_->mutex};
+    const auto now = wall_now();
+    std::vector<refusal> refused;
+    for (std::size_t outer = 0; outer < batch.size(); ++outer) {
+      auto& to = broker_->at(batch[outer]->destination);
+      const auto& messages = batch[outer]->messages;
+      for (std::size_t inner = 0; inner < messages.size(); ++inner) {
+        const auto only = messages[inner].only_group();
+        if (!only.empty() && !to.groups.contains(only)) {
+          refused.push_back(missing_group(outer, inner, messages[inner]));
+          continue;
+        }
+        const auto stored = to.log.append(messages[inner], now);
+        for (auto& [name, member] : to.groups)
+          member.offer(stored);
+      }
+      broker_->wake(batch[outer]->destination);
+    }
+    return refused;
+  }
+
+  std::vector<exchange_reply> exchange(std::span<const exchange_request* const> batch) override {
+    const std::lock_guard lock{broker_->mutex};
+    const auto now = wall_now();
+    std::vector<exchange_reply> replies;
+    for (const auto* request : batch) {
+      const auto& spec = request->subscription->group;
+      auto& reply = replies.emplace_back();
+      if (broker_->at(spec).exchange(*request, reply, broker_->last_lease, now))
+        broker_->wake(spec.destination);
+      auto& from = broker_->at(spec.destination);
+      from.log.trim(now);
+      if (request->fetch.messages > 0 && reply.messages.empty() && wake_)
+        from.watchers.emplace(this, &wake_);
+    }
+    return replies;
+  }
+
+  upkeep maintain() override {
+    const std::lock_guard lock{broker_->mutex};
+    const auto now = wall_now();
+    upkeep result;
+    for (auto& [name, kept] : broker_->destinations) {
+      std::erase_if(kept.groups, [now](const auto& named) { return named.second.abandoned(now); });
+      bool has_work = false;
+      for (auto& [group_name, member] : kept.groups) {
+        member.move_due(now, result.next_due);
+        has_work = has_work || member.has_work();
+      }
+      kept.log.trim(now);
+      if (has_work)
+        result.with_work.push_back(name);
+    }
+    return result;
+  }
+
+  page browse(std::string_view name, std::int64_t from) override {
+    const std::lock_guard lock{broker_->mutex};
+    const auto* found = broker_->find(name);
+    return found != nullptr ? found->log.browse(from) : page{};
+  }
+
+  void remove(std::string_view name, std::span<const std::int64_t> positions) override {
+    const std::lock_guard lock{broker_->mutex};
+    if (auto* found = broker_->find(name))
+      for (const auto position : positions)
+        found->log.remove(position);
+  }
+
+  std::vector<destination_status> inspect() override {
+    const std::lock_guard lock{broker_->mutex};
+    std::vector<destination_status> all;
+    for (const auto& [name, kept] : broker_->destinations) {
+      auto& figures = all.emplace_back(destination_status{name, kept.log.kept()});
+      for (const auto& [group_name, member] : kept.groups)
+        if (!member.temporary())
+          figures.groups.push_back(member.status(wall_now()));
+    }
+    return all;
+  }
+
+private:
+  std::shared_ptr<broker> broker_;
+  waker wake_;
+};
+
+class memory_transport final : public transport {
+public:
+  explicit memory_transport(std::shared_ptr<broker> shared) : broker_{std::move(shared)} {}
+
+  transports::capabilities capabilities() const override { return {.durable = false}; }
+
+  std::unique_ptr<connection> connect(instant, waker wake) override {
+    return std::make_unique<memory_connection>(broker_, std::move(wake));
+  }
+
+private:
+  std::shared_ptr<broker> broker_;
+};
+
+std::shared_ptr<broker> named_broker(const std::string& name, const settings& from) {
+  static std::mutex mutex;
+  static std::map<std::string, std::weak_ptr<broker>> named;
+  const std::lock_guard lock{mutex};
+  std::erase_if(named, [](const auto& entry) { return entry.second.expired(); });
+  auto shared = named[name].lock();
+  if (!shared)
+    named[name] = shared = std::make_shared<broker>(from);
+  return shared;
+}
+
+std::unique_ptr<transport> make(const url& address, const settings& from) {
+  if (!address.hosts.empty() || !address.query.empty())
+    throw usage_error{fmt::format("'{}' takes no host or option; write memory: or memory:NAME",
+                                  address.redacted)};
+  return std::make_unique<memory_transport>(
+      address.path.empty() ? std::make_shared<broker>(from) : named_broker(address.path, from));
+}
+
+} // namespace
+} // namespace mailroom::memory
+
+MAILROOM_BACKEND(memory) {
+  mailroom::transports::register_scheme("memory", mailroom::memory::make);
+}

@@ -1,0 +1,105 @@
+#pragma once
+
+// All that an SQL engine supplies. The transport above it is the same for every engine.
+
+#include <mailroom/backend.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <variant>
+
+namespace mailroom::sql {
+
+/// The spellings that fill the `{name}` slots of a statement.
+struct dialect {
+  std::string_view serial_key;   // A generated primary key whose values are never used twice.
+  std::string_view name;         // Text that is compared byte for byte.
+  std::string_view bytes;        // Bytes of any length.
+  std::string_view keyed_table;  // Ends a table that is best stored in the order of its key.
+  std::string_view only_due;     // Ends an index, to leave out the rows with `due_at = 0`.
+  std::string_view for_update;   // Ends a query that must lock its rows.
+  std::string_view if_name_free; // Ends an insert that does nothing when its `name` is taken.
+  std::string_view has_schema;   // A query with a row if the table `mailroom_schema` exists.
+
+  std::string render(std::string_view text) const;
+};
+
+/// SQL with `?` parameters and a dialect's slots. It is a literal, so its address identifies it.
+struct statement {
+  consteval statement(const char* literal) : text{literal} {}
+
+  const char* text;
+};
+
+struct blob {
+  std::string_view bytes;
+};
+
+using value = std::variant<std::int64_t, std::string_view, blob>;
+
+/// Good until the callback that received it returns. NULL reads as 0 or as empty.
+class row {
+public:
+  virtual std::int64_t integer(int column) const = 0;
+  virtual std::string_view bytes(int column) const = 0;
+
+protected:
+  ~row() = default;
+};
+
+/// It may not use the session.
+using row_reader = std::function<void(const row&)>;
+
+enum class access {
+  read,    // Sees one snapshot.
+  write,   // Each statement sees all that was committed before it.
+  migrate, // As `write`, and beside no other migration.
+};
+
+/// One link to the engine, used by one thread. Destroying it rolls back.
+class session {
+public:
+  virtual ~session() = default;
+
+  virtual void set_deadline(instant deadline) = 0;
+  virtual void begin(access kind) = 0;
+  /// Returns once the transaction is durable.
+  virtual void commit() = 0;
+
+  /// Runs the statement once for each set of its parameters. With no reader, an engine may put
+  /// off the round trip until the next read or the commit.
+  virtual void run_each(statement sql, std::span<const value> parameters,
+                        const row_reader& reader) = 0;
+
+  void run(statement sql, std::initializer_list<value> parameters = {},
+           const row_reader& reader = {}) {
+    run_each(sql, parameters, reader);
+  }
+
+  /// The engine's clock, in milliseconds since 1970, at the start of the transaction.
+  virtual std::int64_t now() = 0;
+
+  /// The commit will wake those who watch the destination, in any process.
+  virtual void announce(const std::string& destination) = 0;
+  /// Calls the waker, at least once, for an announcement made after the transaction began.
+  virtual void watch(const std::string& destination) = 0;
+};
+
+class database {
+public:
+  virtual ~database() = default;
+
+  /// What to call it in an error, with no secret.
+  virtual const std::string& name() const = 0;
+  virtual std::unique_ptr<session> open(instant deadline, transports::waker wake) = 0;
+};
+
+std::unique_ptr<transports::transport> make_transport(std::unique_ptr<database> engine,
+                                                      const settings& from);
+
+} // namespace mailroom::sql

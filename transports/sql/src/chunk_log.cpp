@@ -1,0 +1,248 @@
+#include "chunk_log.hpp"
+
+#include <mailroom/error.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace mailroom::sql {
+namespace {
+
+// Large enough to spread a row's cost thinly, and small enough to read for one message's sake.
+constexpr std::size_t full_chunk_bytes = 64 * 1024;
+constexpr std::int64_t full_chunk_count = 512;
+constexpr std::int64_t most_chunks_listed = 2048;
+
+#define SELECT_DESTINATION                                                                         \
+  "SELECT id, next_position, next_offset, special_end, trimmed_to, retrim_at "                     \
+  "FROM mailroom_destinations WHERE name = ?"
+
+// The upper bound on last_position lets the index scan end.
+#define SELECT_CHUNKS                                                                              \
+  "SELECT first_position, last_position, byte_offset, byte_size, specials, stored_at "             \
+  "FROM mailroom_chunks WHERE destination_id = ? AND last_position BETWEEN ? AND ? "               \
+  "AND first_position < ? "
+
+std::optional<destination_row> read_destination(session& link, statement sql,
+                                                std::string_view name) {
+  std::optional<destination_row> result;
+  link.run(sql, {name}, [&](const row& found) {
+    result = {found.integer(0), found.integer(1), found.integer(2),
+              found.integer(3), found.integer(4), found.integer(5)};
+  });
+  return result;
+}
+
+chunk read_chunk(const row& found) {
+  return {found.integer(0), found.integer(1), found.integer(2),
+          found.integer(3), found.integer(4), found.integer(5)};
+}
+
+} // namespace
+
+std::optional<destination_row> find_destination(session& link, std::string_view name) {
+  return read_destination(link, SELECT_DESTINATION, name);
+}
+
+destination_row lock_destination(session& link, std::string_view name) {
+  for (;;) {
+    if (const auto found = read_destination(link, SELECT_DESTINATION "{for_update}", name))
+      return *found;
+    link.run("INSERT INTO mailroom_destinations (name) VALUES (?){if_name_free}", {name});
+  }
+}
+
+/// Packs messages into rows, starting another at a gap or when one is full.
+class chunk_log::writer {
+public:
+  explicit writer(const chunk_log& log) : log_{log} {}
+
+  void add(position at, std::int64_t offset, std::int64_t stored_at, record item) {
+    const auto packed = item.packed();
+    if (at != open_.last + 1 || open_.count() == full_chunk_count ||
+        bytes_.size() + packed.size() > full_chunk_bytes)
+      flush();
+    if (bytes_.empty())
+      open_ = {.first = at, .offset = offset, .stored_at = stored_at};
+    open_.last = at;
+    open_.specials += item.is_special() ? 1 : 0;
+    if (packed.size() > full_chunk_bytes)
+      insert(packed);
+    else
+      bytes_.append(packed);
+  }
+
+  void flush() {
+    if (!bytes_.empty())
+      insert(bytes_);
+    bytes_.clear();
+  }
+
+private:
+  void insert(std::string_view records) {
+    log_.link_.run("INSERT INTO mailroom_chunks (destination_id, last_position, first_position, "
+                   "byte_offset, byte_size, specials, stored_at, records) "
+                   "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                   {log_.destination_, open_.last, open_.first, open_.offset, std::ssize(records),
+                    open_.specials, open_.stored_at, blob{records}});
+  }
+
+  const chunk_log& log_;
+  chunk open_;
+  std::string bytes_;
+};
+
+void chunk_log::append(destination_row& locked, std::span<const record> records) {
+  writer rows{*this};
+  const auto now = link_.now();
+  for (const auto item : records) {
+    rows.add(locked.next_position++, locked.next_offset, now, item);
+    locked.next_offset += std::ssize(item.packed());
+    if (item.is_special())
+      locked.special_end = locked.next_position;
+  }
+  rows.flush();
+  link_.run("UPDATE mailroom_destinations SET next_position = ?, next_offset = ?, "
+            "special_end = ?, kept = kept + ? WHERE id = ?",
+            {locked.next_position, locked.next_offset, locked.special_end, std::ssize(records),
+             destination_});
+}
+
+std::vector<chunk> chunk_log::chunks(position from, position end, transports::credit enough,
+                                     having kind) const {
+  std::vector<chunk> listed;
+  auto messages = static_cast<std::int64_t>(enough.messages);
+  auto bytes = static_cast<std::int64_t>(enough.bytes);
+  const auto keep_while_short = [&](const row& found) {
+    if (!listed.empty() && (messages <= 0 || bytes <= 0))
+      return;
+    const auto& next = listed.emplace_back(read_chunk(found));
+    messages -= next.last - std::max(next.first, from) + 1;
+    bytes -= next.size;
+  };
+
+  // Chunks may hold one message or hundreds. Asking for few at first keeps full ones cheap.
+  for (std::int64_t limit = std::min<std::int64_t>(messages, 32); from < end && limit > 0;) {
+    const auto before = std::ssize(listed);
+    link_.run(SELECT_CHUNKS "AND specials >= ? AND last_position - first_position + 1 - specials "
+                            ">= ? ORDER BY last_position LIMIT ?",
+              {destination_, from, end + full_chunk_count, end, kind == having::specials ? 1 : 0,
+               kind == having::ordinaries ? 1 : 0, limit},
+              keep_while_short);
+    if (std::ssize(listed) - before < limit || bytes <= 0)
+      break;
+    from = listed.back().last + 1;
+    limit = std::min({messages, limit * 8, most_chunks_listed - std::ssize(listed)});
+  }
+  return listed;
+}
+
+std::vector<chunk> chunk_log::chunks_holding(std::span<const position> wanted) const {
+  constexpr position widest_gap = 64;
+  std::vector<value> ranges;
+  for (auto first = wanted.begin(); first != wanted.end();) {
+    auto last = first;
+    while (last + 1 != wanted.end() && last[1] - *last <= widest_gap)
+      ++last;
+    ranges.insert(ranges.end(), {destination_, *first, *last + full_chunk_count, *last + 1});
+    first = last + 1;
+  }
+
+  std::vector<chunk> listed;
+  link_.run_each(SELECT_CHUNKS "ORDER BY last_position", ranges, [&](const row& found) {
+    const auto next = read_chunk(found);
+    const auto inside = std::ranges::lower_bound(wanted, next.first);
+    if (inside != wanted.end() && *inside <= next.last &&
+        (listed.empty() || listed.back().last < next.first))
+      listed.push_back(next);
+  });
+  return listed;
+}
+
+std::optional<position> chunk_log::first_since(std::int64_t time) const {
+  std::optional<position> first;
+  link_.run("SELECT first_position FROM mailroom_chunks WHERE destination_id = ? "
+            "AND stored_at >= ? ORDER BY last_position LIMIT 1",
+            {destination_, time}, [&](const row& found) { first = found.integer(0); });
+  return first;
+}
+
+void chunk_log::read(std::span<const chunk> chunks, const visitor& visit) const {
+  std::vector<value> ranges;
+  for (std::size_t index = 0; index < chunks.size(); ++index) {
+    if (index > 0 && chunks[index].first == chunks[index - 1].last + 1)
+      ranges.back() = chunks[index].last;
+    else
+      ranges.insert(ranges.end(), {destination_, chunks[index].first, chunks[index].last});
+  }
+
+  link_.run_each(
+      "SELECT first_position, last_position, records FROM mailroom_chunks "
+      "WHERE destination_id = ? AND last_position BETWEEN ? AND ? ORDER BY last_position",
+      ranges, [&](const row& found) {
+        auto records = found.bytes(2);
+        for (auto at = found.integer(0), last = found.integer(1); at <= last; ++at) {
+          const auto item = record::take(records);
+          if (!item)
+            throw needs_repair{fmt::format(
+                "the row of mailroom_chunks with destination_id {} and last_position {} is "
+                "damaged; restore it from a backup, or delete it to go on without its messages",
+                destination_, last)};
+          visit(at, *item);
+        }
+      });
+}
+
+std::int64_t chunk_log::thin(std::span<const chunk> chunks,
+                             const std::function<bool(position)>& keep) {
+  std::vector<value> changed;
+  std::vector<chunk> split;
+  std::int64_t dropped = 0;
+  for (const auto& next : chunks) {
+    std::int64_t kept = 0;
+    for (auto at = next.first; at <= next.last; ++at)
+      kept += keep(at) ? 1 : 0;
+    if (kept == next.count())
+      continue;
+    dropped += next.count() - kept;
+    changed.insert(changed.end(), {destination_, next.last});
+    if (kept > 0)
+      split.push_back(next);
+  }
+  if (dropped == 0)
+    return 0;
+
+  struct survivor {
+    position at;
+    std::int64_t offset;
+    message body;
+  };
+  std::vector<survivor> survivors;
+  message_builder copies{""};
+  std::int64_t offset = 0;
+  read(split, [&](position at, record item) {
+    if (const auto* from = chunk_at(split, at); at == from->first)
+      offset = from->offset;
+    if (keep(at))
+      survivors.push_back({at, offset, copies.copy(item)});
+    offset += std::ssize(item.packed());
+  });
+
+  link_.run_each("DELETE FROM mailroom_chunks WHERE destination_id = ? AND last_position = ?",
+                 changed, {});
+  writer rows{*this};
+  for (const auto& next : survivors)
+    rows.add(next.at, next.offset, chunk_at(split, next.at)->stored_at, next.body);
+  rows.flush();
+  link_.run("UPDATE mailroom_destinations SET kept = kept - ? WHERE id = ?",
+            {dropped, destination_});
+  return dropped;
+}
+
+const chunk* chunk_at(std::span<const chunk> chunks, position wanted) {
+  const auto found = std::ranges::lower_bound(chunks, wanted, {}, &chunk::last);
+  return found != chunks.end() && found->first <= wanted ? &*found : nullptr;
+}
+
+} // namespace mailroom::sql

@@ -1,0 +1,96 @@
+#include "due.hpp"
+
+#include "group.hpp"
+
+#include <set>
+
+namespace mailroom::sql {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::int64_t slices_a_step = 2048;
+
+struct due_rows {
+  std::int64_t seen_at = 0;
+  std::set<std::int64_t> groups;
+  std::vector<std::pair<std::int64_t, std::int64_t>> slices;
+  std::vector<std::int64_t> abandoned_groups;
+};
+
+due_rows find_due(session& link) {
+  due_rows due{link.now()};
+  link.run("SELECT group_id, id FROM mailroom_slices WHERE due_at > 0 AND due_at <= ? "
+           "ORDER BY due_at LIMIT ?",
+           {due.seen_at, slices_a_step}, [&](const row& found) {
+             due.groups.insert(found.integer(0));
+             due.slices.emplace_back(found.integer(0), found.integer(1));
+           });
+  link.run("SELECT id FROM mailroom_groups WHERE abandoned_at BETWEEN 1 AND ?", {due.seen_at},
+           [&](const row& found) { due.abandoned_groups.push_back(found.integer(0)); });
+  return due;
+}
+
+/// A lease lapses in two steps. Its holder may have been kept from renewing by a long transaction
+/// or an outage; the first step proves that writing works again, and gives it a moment to do so.
+void move(session& link, const due_rows& due, duration lease) {
+  const auto grace = std::min<duration>(lease / 2, 500ms).count();
+  for (const auto group : due.groups)
+    link.run("SELECT id FROM mailroom_groups WHERE id = ?{for_update}", {group}, [](const row&) {});
+
+  const auto now = link.now();
+  // Whatever held this transaction up may have held up the holders too.
+  const bool was_held_up = now - due.seen_at > grace / 2;
+  const std::int64_t lapsing = was_held_up ? -1 : static_cast<int>(slice_state::overdue);
+  std::vector<value> to_ready;
+  std::vector<value> to_overdue;
+  for (const auto& [group, id] : due.slices) {
+    to_ready.insert(to_ready.end(), {group, id, now, lapsing});
+    to_overdue.insert(to_overdue.end(), {now + grace, group, id, now});
+  }
+  link.run_each("UPDATE mailroom_slices SET lapses = lapses + CASE WHEN state = 3 THEN 1 ELSE 0 "
+                "END, state = 0, due_at = 0 "
+                "WHERE group_id = ? AND id = ? AND due_at <= ? AND state IN (1, ?)",
+                to_ready, {});
+  link.run_each("UPDATE mailroom_slices SET state = 3, due_at = ? "
+                "WHERE group_id = ? AND id = ? AND due_at <= ? AND state IN (2, 3)",
+                to_overdue, {});
+
+  if (!was_held_up)
+    for (const auto group : due.abandoned_groups)
+      forget_group(link, group);
+}
+
+transports::upkeep look_ahead(session& link) {
+  transports::upkeep ahead;
+  link.run("SELECT due_at FROM mailroom_slices WHERE due_at > 0 ORDER BY due_at LIMIT 1", {},
+           [&ahead, now = link.now()](const row& found) {
+             transports::keep_sooner(ahead.next_due, duration{found.integer(0) - now});
+           });
+  link.run("SELECT d.name FROM mailroom_groups g JOIN mailroom_destinations d "
+           "ON d.id = g.destination_id WHERE g.next_position < d.next_position "
+           "OR EXISTS (SELECT 1 FROM mailroom_slices s WHERE s.group_id = g.id AND s.state = 0)",
+           {}, [&](const row& found) { ahead.with_work.emplace_back(found.bytes(0)); });
+  return ahead;
+}
+
+} // namespace
+
+transports::upkeep move_due(session& link, duration lease) {
+  link.begin(access::read);
+  const auto due = find_due(link);
+  const bool has_due = !due.slices.empty() || !due.abandoned_groups.empty();
+  if (has_due) {
+    link.commit();
+    link.begin(access::write);
+    move(link, due, lease);
+  }
+  auto ahead = look_ahead(link);
+  if (has_due)
+    for (const auto& destination : ahead.with_work)
+      link.announce(destination);
+  link.commit();
+  return ahead;
+}
+
+} // namespace mailroom::sql

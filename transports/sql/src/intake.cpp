@@ -1,0 +1,128 @@
+#include "intake.hpp"
+
+#include <mailroom/detail/stable_hash.hpp>
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+namespace mailroom::sql {
+namespace {
+
+constexpr transports::credit one_step{.messages = widest_slice, .bytes = 8 << 20};
+
+/// Two keys that collide only wait for each other.
+std::int64_t chain_of(std::string_view key) {
+  return key.empty() ? keyless_chain : static_cast<std::int64_t>(detail::stable_hash(key) >> 1 | 2);
+}
+
+/// Gathers messages, given in rising order, into as few slices as their states allow.
+class sorter {
+public:
+  sorter(locked_group& group, bool ordered) : group_{group}, ordered_{ordered} {}
+
+  void add(position at, record item, transports::history history = {}) {
+    slice wanted{.priority = item.priority(),
+                 .chain = ordered_ ? chain_of(item.key()) : unordered_chain,
+                 .history = history};
+    // A key's slice waits only when its first message turns out not to be due.
+    if (const auto due = item.due_at(); due && !wanted.keyed())
+      wanted.wait_until(due->time_since_epoch().count(), group_.now);
+
+    const auto [found, added] = open_.try_emplace(
+        {wanted.chain, wanted.keyed() ? 0 : wanted.priority, wanted.due_at}, made_.size());
+    const bool has_history = history.attempt > 1 || history.lapses > 0;
+    if (added || has_history || at - made_[found->second].positions.front() >= widest_slice) {
+      found->second = made_.size();
+      made_.push_back(wanted);
+    }
+    auto& into = made_[found->second];
+    into.positions.push_back(at);
+    into.priority = std::max(into.priority, wanted.priority);
+    if (has_history)
+      open_.erase(found);
+  }
+
+  void store() {
+    std::vector<std::int64_t> chains;
+    for (const auto& next : made_)
+      if (next.keyed())
+        chains.push_back(next.chain);
+    auto in_use = group_.slices.chains_in_use(chains);
+    for (auto& next : made_) {
+      if (next.keyed() && !in_use.insert(next.chain).second)
+        next.state = slice_state::behind;
+      group_.slices.add(std::move(next));
+    }
+  }
+
+private:
+  locked_group& group_;
+  bool ordered_;
+  std::vector<slice> made_;
+  std::map<std::tuple<std::int64_t, int, std::int64_t>, std::size_t> open_;
+};
+
+} // namespace
+
+bool take_in_specials(locked_group& group) {
+  auto& row = group.row;
+  const auto from = row.next_special;
+  const auto chunks =
+      group.log.chunks(from, row.special_end, one_step, chunk_log::having::specials);
+  sorter sorted{group, false};
+  group.log.read(chunks, [&](position at, record item) {
+    if (at >= from && item.is_special() && item.is_for(group.spec.name))
+      sorted.add(at, item);
+  });
+  sorted.store();
+  if (!chunks.empty())
+    row.next_special = chunks.back().last + 1;
+  return chunks.empty() || row.next_special >= row.special_end;
+}
+
+adoption adopt_unordered(locked_group& group) {
+  constexpr std::int64_t slices_a_step = 256;
+  const auto left = group.slices.unordered(slices_a_step);
+  if (left.empty())
+    return adoption::complete;
+  if (std::ranges::any_of(left, &slice::leased))
+    return adoption::held_by_others;
+
+  std::map<position, transports::history> histories;
+  for (const auto& next : left) {
+    if (histories.size() >= one_step.messages)
+      break;
+    for (const auto at : next.positions)
+      histories.emplace(at, next.history);
+    group.slices.erase(next.id);
+  }
+  std::vector<position> positions;
+  positions.reserve(histories.size());
+  for (const auto& [at, history] : histories)
+    positions.push_back(at);
+
+  sorter sorted{group, true};
+  group.log.read(group.log.chunks_holding(positions), [&](position at, record item) {
+    if (const auto found = histories.find(at); found != histories.end())
+      sorted.add(at, item, found->second);
+  });
+  sorted.store();
+  return group.slices.unordered(1).empty() ? adoption::complete : adoption::more;
+}
+
+void take_in_ordered(locked_group& group) {
+  auto& row = group.row;
+  const auto chunks = group.log.chunks(row.next_position, row.log_end, one_step);
+  sorter sorted{group, true};
+  group.log.read(chunks, [&](position at, record item) {
+    if (at >= (item.is_special() ? row.next_special : row.next_position) &&
+        item.is_for(group.spec.name))
+      sorted.add(at, item);
+  });
+  sorted.store();
+  row.next_position = chunks.empty() ? row.log_end : chunks.back().last + 1;
+  row.next_special = std::max(row.next_special, row.next_position);
+}
+
+} // namespace mailroom::sql

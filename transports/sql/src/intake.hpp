@@ -1,0 +1,21 @@
+#pragma once
+
+// Gives slices to the messages that cannot simply be leased in the order of the log.
+
+#include "group.hpp"
+
+namespace mailroom::sql {
+
+/// For an unordered listener: takes in delayed, prioritised and replayed messages, ahead of the
+/// backlog. False if more remain than one step takes.
+bool take_in_specials(locked_group& group);
+
+enum class adoption { complete, more, held_by_others };
+
+/// For an ordered listener: puts what unordered ones left into the chains of its keys.
+adoption adopt_unordered(locked_group& group);
+
+/// For an ordered listener: puts the next stretch of the log into the chains of its keys.
+void take_in_ordered(locked_group& group);
+
+} // namespace mailroom::sql

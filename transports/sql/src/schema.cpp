@@ -1,0 +1,108 @@
+#include "schema.hpp"
+
+#include <mailroom/error.hpp>
+
+#include <fmt/format.h>
+
+#include <array>
+
+namespace mailroom::sql {
+namespace {
+
+struct step {
+  std::int64_t version;
+  statement sql;
+};
+
+// A released step never changes: add steps with the next version. docs/architecture.md explains
+// the tables.
+constexpr std::array steps{
+    step{1, "CREATE TABLE mailroom_schema (version BIGINT NOT NULL PRIMARY KEY)"},
+    step{1, R"(CREATE TABLE mailroom_destinations (
+  id {serial_key},
+  name {name} NOT NULL UNIQUE,
+  next_position BIGINT NOT NULL DEFAULT 0,
+  next_offset BIGINT NOT NULL DEFAULT 0,
+  special_end BIGINT NOT NULL DEFAULT 0,
+  kept BIGINT NOT NULL DEFAULT 0,
+  trimmed_to BIGINT NOT NULL DEFAULT 0,
+  retrim_at BIGINT NOT NULL DEFAULT 0))"},
+    step{1, R"(CREATE TABLE mailroom_chunks (
+  destination_id BIGINT NOT NULL,
+  last_position BIGINT NOT NULL,
+  first_position BIGINT NOT NULL,
+  byte_offset BIGINT NOT NULL,
+  byte_size BIGINT NOT NULL,
+  specials BIGINT NOT NULL,
+  stored_at BIGINT NOT NULL,
+  records {bytes} NOT NULL,
+  PRIMARY KEY (destination_id, last_position)))"},
+    step{1, R"(CREATE TABLE mailroom_groups (
+  id {serial_key},
+  destination_id BIGINT NOT NULL,
+  name {name} NOT NULL,
+  first_position BIGINT NOT NULL,
+  next_position BIGINT NOT NULL,
+  next_special BIGINT NOT NULL,
+  next_slice BIGINT NOT NULL,
+  expired BIGINT NOT NULL DEFAULT 0,
+  abandoned_at BIGINT NOT NULL,
+  UNIQUE (destination_id, name)))"},
+    step{1, R"(CREATE TABLE mailroom_slices (
+  group_id BIGINT NOT NULL,
+  id BIGINT NOT NULL,
+  state BIGINT NOT NULL,
+  urgency BIGINT NOT NULL,
+  first_position BIGINT NOT NULL,
+  key_chain BIGINT NOT NULL,
+  due_at BIGINT NOT NULL,
+  attempt BIGINT NOT NULL,
+  lapses BIGINT NOT NULL,
+  deaths BIGINT NOT NULL,
+  messages BIGINT NOT NULL,
+  positions {bytes} NOT NULL,
+  PRIMARY KEY (group_id, id)){keyed_table})"},
+    step{1, "CREATE INDEX mailroom_slices_state ON mailroom_slices "
+            "(group_id, state, urgency, first_position)"},
+    step{1, "CREATE INDEX mailroom_slices_chain ON mailroom_slices "
+            "(group_id, key_chain, first_position)"},
+    step{1, "CREATE INDEX mailroom_slices_due ON mailroom_slices (due_at){only_due}"},
+};
+
+constexpr std::int64_t newest = steps.back().version;
+
+std::int64_t readable_version(session& link, const std::string& database_name) {
+  bool exists = false;
+  link.run("{has_schema}", {}, [&](const row&) { exists = true; });
+  std::int64_t version = 0;
+  if (exists)
+    link.run("SELECT MAX(version) FROM mailroom_schema", {},
+             [&](const row& found) { version = found.integer(0); });
+  if (version > newest)
+    throw needs_repair{fmt::format("{} has schema version {}, and this release of mailroom reads "
+                                   "up to version {}; upgrade this program",
+                                   database_name, version, newest)};
+  return version;
+}
+
+} // namespace
+
+void migrate(session& link, const std::string& database_name) {
+  link.begin(access::read);
+  const bool current = readable_version(link, database_name) == newest;
+  link.commit();
+  if (current)
+    return;
+
+  link.begin(access::migrate);
+  // Another process may have done the work while this one waited for the lock.
+  if (const auto version = readable_version(link, database_name); version < newest) {
+    for (const auto& next : steps)
+      if (next.version > version)
+        link.run(next.sql);
+    link.run("INSERT INTO mailroom_schema (version) VALUES (?)", {newest});
+  }
+  link.commit();
+}
+
+} // namespace mailroom::sql

@@ -1,0 +1,170 @@
+#include "slices.hpp"
+
+#include <mailroom/detail/varint.hpp>
+
+#include <algorithm>
+#include <array>
+
+namespace mailroom::sql {
+namespace {
+
+// The stored urgency is this less the priority, so that one ascending index gives the order.
+constexpr int top_priority = 9;
+
+#define SELECT_SLICES                                                                              \
+  "SELECT id, state, urgency, first_position, key_chain, due_at, attempt, lapses, deaths, "        \
+  "positions FROM mailroom_slices WHERE group_id = ? AND "
+
+/// Runs of consecutive positions: for each, the gap before it and its length.
+std::string pack(std::span<const position> positions) {
+  std::string bytes;
+  auto end = positions.front();
+  for (std::size_t index = 0; index < positions.size();) {
+    const auto start = positions[index];
+    detail::put_varint(bytes, start - end);
+    for (end = start; index < positions.size() && positions[index] == end; ++index)
+      ++end;
+    detail::put_varint(bytes, end - start);
+  }
+  return bytes;
+}
+
+void unpack(position first, std::string_view bytes, std::vector<position>& positions) {
+  auto at = first;
+  while (const auto gap = detail::take_varint(bytes)) {
+    at += static_cast<position>(std::min<std::uint64_t>(*gap, widest_slice));
+    for (auto run = detail::take_varint(bytes).value_or(0); run > 0 && at - first < widest_slice;
+         --run)
+      positions.push_back(at++);
+  }
+}
+
+slice read_slice(const row& found) {
+  const auto small = [&](int column) { return static_cast<int>(found.integer(column)); };
+  slice read{.id = found.integer(0),
+             .state = static_cast<slice_state>(found.integer(1)),
+             .priority = top_priority - small(2),
+             .chain = found.integer(4),
+             .due_at = found.integer(5),
+             .history = {small(6), small(7), small(8)}};
+  unpack(found.integer(3), found.bytes(9), read.positions);
+  return read;
+}
+
+std::vector<value> paired_with(std::int64_t group, std::span<const std::int64_t> numbers) {
+  std::vector<value> parameters;
+  parameters.reserve(numbers.size() * 2);
+  for (const auto number : numbers)
+    parameters.insert(parameters.end(), {group, number});
+  return parameters;
+}
+
+} // namespace
+
+std::vector<slice> slice_table::select(statement sql, std::span<const value> parameters) {
+  flush();
+  std::vector<slice> found;
+  link_.run_each(sql, parameters, [&](const row& next) { found.push_back(read_slice(next)); });
+  return found;
+}
+
+std::vector<slice> slice_table::by_id(std::span<const std::int64_t> ids) {
+  return select(SELECT_SLICES "id = ?", paired_with(group_, ids));
+}
+
+std::vector<slice> slice_table::ready(std::size_t messages) {
+  flush();
+  std::vector<slice> found;
+  std::size_t leasable = 0;
+  link_.run(SELECT_SLICES "state = 0 ORDER BY urgency, first_position LIMIT ?",
+            {group_, static_cast<std::int64_t>(messages)}, [&](const row& next) {
+              if (leasable >= messages)
+                return;
+              const auto& added = found.emplace_back(read_slice(next));
+              leasable += added.keyed() ? 1 : added.positions.size();
+            });
+  return found;
+}
+
+std::vector<slice> slice_table::unordered(std::int64_t limit) {
+  return select(SELECT_SLICES "key_chain = 0 ORDER BY first_position LIMIT ?",
+                std::array<value, 2>{group_, limit});
+}
+
+std::set<std::int64_t> slice_table::chains_in_use(std::span<const std::int64_t> chains) {
+  flush();
+  std::set<std::int64_t> used;
+  link_.run_each(
+      "SELECT key_chain FROM mailroom_slices WHERE group_id = ? AND key_chain = ? LIMIT 1",
+      paired_with(group_, chains), [&](const row& next) { used.insert(next.integer(0)); });
+  return used;
+}
+
+void slice_table::collect_positions(position from, position end, std::vector<position>& owed) {
+  // Naming every state and urgency lets the index of ready slices serve.
+  link_.run("SELECT first_position, positions FROM mailroom_slices WHERE group_id = ? "
+            "AND state IN (0, 1, 2, 3, 4) AND urgency IN (0, 1, 2, 3, 4, 5, 6, 7, 8, 9) "
+            "AND first_position > ? AND first_position < ?",
+            {group_, from - widest_slice, end},
+            [&](const row& next) { unpack(next.integer(0), next.bytes(1), owed); });
+}
+
+std::int64_t slice_table::add(slice added) {
+  added.id = next_id_;
+  store(std::move(added));
+  return next_id_++;
+}
+
+void slice_table::replace(slice changed) {
+  erase(changed.id);
+  if (!changed.positions.empty())
+    store(std::move(changed));
+}
+
+void slice_table::advance_chain(slice head) {
+  head.positions.erase(head.positions.begin());
+  head.history = {};
+  head.state = slice_state::ready;
+  head.due_at = 0;
+  if (head.positions.empty())
+    ended_chains_.insert(ended_chains_.end(), {group_, head.chain});
+  replace(std::move(head));
+}
+
+void slice_table::store(slice row) {
+  freed_work_ = freed_work_ || row.state == slice_state::ready;
+  if (row.state == slice_state::waiting)
+    earliest_due_ = std::min(earliest_due_.value_or(row.due_at), row.due_at);
+  stored_.push_back(std::move(row));
+}
+
+void slice_table::flush() {
+  link_.run_each("DELETE FROM mailroom_slices WHERE group_id = ? AND id = ?",
+                 std::exchange(erased_, {}), {});
+
+  std::vector<std::string> packed;
+  packed.reserve(stored_.size());
+  std::vector<value> rows;
+  for (const auto& next : stored_)
+    rows.insert(rows.end(),
+                {group_, next.id, static_cast<std::int64_t>(next.state),
+                 top_priority - next.priority, next.positions.front(), next.chain, next.due_at,
+                 next.history.attempt, next.history.lapses, next.history.deaths,
+                 std::ssize(next.positions), blob{packed.emplace_back(pack(next.positions))}});
+  stored_.clear();
+  link_.run_each("INSERT INTO mailroom_slices (group_id, id, state, urgency, first_position, "
+                 "key_chain, due_at, attempt, lapses, deaths, messages, positions) "
+                 "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                 rows, {});
+
+  std::vector<std::int64_t> next_in_chain;
+  link_.run_each("SELECT id FROM mailroom_slices WHERE group_id = ? AND key_chain = ? "
+                 "ORDER BY first_position LIMIT 1",
+                 std::exchange(ended_chains_, {}),
+                 [&](const row& next) { next_in_chain.push_back(next.integer(0)); });
+  link_.run_each("UPDATE mailroom_slices SET state = 0 WHERE group_id = ? AND id = ?",
+                 paired_with(group_, next_in_chain), {});
+  freed_work_ = freed_work_ || !next_in_chain.empty();
+}
+
+} // namespace mailroom::sql
