@@ -49,7 +49,7 @@ public:
 
 private:
   void add_payload(std::string_view payload, const send_options& options);
-  void pack(std::string_view payload, std::string_view id, const send_options& options);
+  void pack(std::string_view payload, const send_options& options);
   /// Runs the interceptors over the drafts, around `send`.
   void intercept(const proceed& send);
   void send_and_wait();
@@ -61,7 +61,6 @@ private:
   message_builder builder_;
   std::vector<message> packed_;
   std::size_t gathered_bytes_ = 0;
-  std::optional<timestamp> began_;
   id_source ids_;
   std::string last_id_;
   std::string scratch_;

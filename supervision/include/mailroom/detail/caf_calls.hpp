@@ -29,6 +29,11 @@ void post(const caf::actor& to, Message&& message) {
 }
 
 template <class Message>
+void post_to_self(caf::event_based_actor* self, Message&& message) {
+  post(caf::actor_cast<caf::actor>(self), std::forward<Message>(message));
+}
+
+template <class Message>
 void post_to_self_after(caf::event_based_actor* self, std::chrono::nanoseconds wait,
                         Message&& message) {
   self->delayed_anon_send(caf::actor_cast<caf::actor>(self), wait, std::forward<Message>(message));

@@ -1,0 +1,201 @@
+#include "connections/receiver.hpp"
+
+#include "alarm.hpp"
+#include "connections/link.hpp"
+#include "spawn.hpp"
+
+#include <mailroom/log.hpp>
+
+#include <map>
+
+namespace mailroom::detail {
+
+struct destination_stirred {
+  std::string name;
+};
+
+} // namespace mailroom::detail
+
+MAILROOM_ACTOR_MESSAGE(mailroom::detail::destination_stirred)
+
+namespace mailroom::detail {
+namespace {
+
+class receiver_state {
+public:
+  receiver_state(caf::event_based_actor* self, const child_ref& place, receiver_setup setup)
+      : self_{self}, setup_{std::move(setup)},
+        link_{setup_.transport, place, [place](const std::string& destination) {
+                post(place.current(), destination_stirred{destination});
+              }} {}
+
+  caf::behavior behavior() {
+    on_down(self_, [this](const caf::down_msg& ended) { clients_.erase(ended.source.id()); });
+    return {
+        [this](exchange_asked& asked) { accept(asked); },
+        [this](const destination_stirred& stirred) { stir(stirred.name); },
+        [this](sweep_asked) {
+          sweep_due_ = true;
+          schedule();
+        },
+        [this](nudge) { serve(); },
+        [this](ring rung) {
+          if (alarm_.accept(rung))
+            serve();
+        },
+    };
+  }
+
+private:
+  struct client {
+    caf::actor listener;
+    transports::exchange_request request;
+    bool fetch_due = false;
+    bool told_idle = false;
+
+    bool has_report() const { return !request.settle.empty() || !request.renew.empty(); }
+    bool fetching() const { return request.fetch.messages > 0; }
+  };
+
+  void accept(exchange_asked& asked) {
+    auto& from = clients_[asked.listener.id()];
+    if (!from.listener) {
+      watch(self_, asked.listener);
+      from = {asked.listener, {asked.request.subscription}};
+    }
+    if (!from.has_report()) {
+      from.request.settle = std::move(asked.request.settle);
+      from.request.renew = std::move(asked.request.renew);
+    }
+    if (asked.request.fetch.messages > 0) {
+      from.request.fetch = asked.request.fetch;
+      from.fetch_due = true;
+      from.told_idle = false;
+    } else if (asked.cancel_fetch && from.fetching()) {
+      from.request.fetch = {};
+      post(from.listener, exchange_answered{.fetch_done = true});
+    }
+    schedule();
+  }
+
+  void stir(const std::string& destination) {
+    for (auto& [id, next] : clients_) {
+      if (next.fetching() && next.request.subscription->group.destination == destination) {
+        next.fetch_due = true;
+        schedule();
+      }
+    }
+  }
+
+  /// The round runs after what is already in the mailbox, so all of that shares it.
+  void schedule() {
+    if (!std::exchange(scheduled_, true))
+      post_to_self(self_, nudge{});
+  }
+
+  void serve() {
+    scheduled_ = false;
+    if (link_.down() && steady_now() < link_.retry_at())
+      return alarm_.ring_by(self_, link_.retry_at());
+
+    if (!link_.connected()) {
+      declared_additions_.reset();
+      for (auto& [id, next] : clients_)
+        next.fetch_due = true;
+    }
+    const bool was_down = link_.down();
+    const auto failure =
+        link_.use(steady_now() + setup_.timeout, [this](transports::connection& broker) {
+          declare(broker);
+          exchange(broker);
+          sweep(broker);
+        });
+    if (failure)
+      alarm_.ring_by(self_, link_.retry_at());
+    if (failure && !was_down)
+      log::error(text_of(failure));
+    else if (!failure && was_down)
+      log::info("the broker is back");
+  }
+
+  void declare(transports::connection& broker) {
+    const auto additions = setup_.roster->additions();
+    const bool all_declared = declared_additions_ == additions;
+    if (all_declared && steady_now() < redeclare_at_)
+      return;
+    if (const auto groups = setup_.roster->groups(all_declared); !groups.empty())
+      broker.declare(groups);
+    declared_additions_ = additions;
+    redeclare_at_ = steady_now() + setup_.lease / 4;
+  }
+
+  void exchange(transports::connection& broker) {
+    std::vector<client*> served;
+    std::vector<const transports::exchange_request*> requests;
+    for (auto& [id, next] : clients_) {
+      if (next.has_report() || (next.fetching() && next.fetch_due)) {
+        served.push_back(&next);
+        requests.push_back(&next.request);
+      }
+    }
+    if (served.empty())
+      return;
+    const auto asked_at = steady_now();
+    auto replies = broker.exchange(requests);
+    for (std::size_t index = 0; index < served.size(); ++index)
+      answer(*served[index], std::move(replies[index]), asked_at);
+  }
+
+  void answer(client& to, transports::exchange_reply reply, instant asked_at) {
+    tell_delayer(reply.next_due);
+    exchange_answered answered{.asked_at = asked_at,
+                               .report_done = to.has_report(),
+                               .fetch_done = !reply.messages.empty()};
+    to.request.settle.clear();
+    to.request.renew.clear();
+    if (answered.fetch_done)
+      to.request.fetch = {};
+    to.fetch_due = to.fetching() && reply.more;
+    if (to.fetch_due)
+      schedule();
+    else if (to.fetching())
+      answered.found_nothing = !std::exchange(to.told_idle, true);
+
+    answered.reply = std::move(reply);
+    if (answered.report_done || answered.fetch_done || answered.found_nothing)
+      post(to.listener, std::move(answered));
+  }
+
+  void sweep(transports::connection& broker) {
+    if (!sweep_due_)
+      return;
+    const auto upkeep = broker.maintain();
+    sweep_due_ = false;
+    tell_delayer(upkeep.next_due);
+    for (const auto& destination : upkeep.with_work)
+      stir(destination);
+  }
+
+  void tell_delayer(std::optional<duration> wait) const {
+    if (wait)
+      post(setup_.retry_delayer(), due_in{*wait});
+  }
+
+  caf::event_based_actor* self_;
+  receiver_setup setup_;
+  link link_;
+  alarm alarm_;
+  std::map<caf::actor_id, client> clients_;
+  bool scheduled_ = false;
+  bool sweep_due_ = false;
+  std::optional<int> declared_additions_;
+  instant redeclare_at_{};
+};
+
+} // namespace
+
+child_spec receiver(std::string id, const receiver_setup& setup) {
+  return actor_child<receiver_state, caf::detached>(std::move(id), setup.timeout, setup);
+}
+
+} // namespace mailroom::detail

@@ -1,0 +1,94 @@
+#include <mailroom/delivery.hpp>
+
+#include "messaging/dispatcher.hpp"
+#include "messaging/verdict.hpp"
+
+#include <mailroom/error.hpp>
+
+#include <array>
+
+namespace mailroom {
+
+const std::string& handling::group() const {
+  return owner_.terms().group().name;
+}
+
+detail::job& handling::at(std::size_t index) const {
+  if (index >= jobs_.size())
+    throw std::out_of_range{"this call of the handler has no message at that index"};
+  return *jobs_[index];
+}
+
+const message& handling::message(std::size_t index) const {
+  return at(index).body();
+}
+
+int handling::attempt(std::size_t index) const {
+  return at(index).leased.history.attempt;
+}
+
+std::stop_token handling::stop_token() const {
+  return owner_.stop_token(jobs_);
+}
+
+void handling::fail(std::size_t index, const std::exception_ptr& error) {
+  owner_.fail(at(index), classify(detail::as_exception(error), owner_.terms(), attempt(index)));
+}
+
+deferred handling::defer(std::size_t index) {
+  return {owner_.shared_from_this(), at(index)};
+}
+
+deferred::deferred(std::shared_ptr<detail::dispatcher> owner, detail::job& job)
+    : owner_{std::move(owner)}, job_{&job} {
+  owner_->defer(job);
+}
+
+deferred::deferred(deferred&& other) noexcept
+    : owner_{std::move(other.owner_)}, job_{std::exchange(other.job_, nullptr)} {}
+
+deferred& deferred::operator=(deferred&& other) noexcept {
+  if (this != &other) {
+    drop();
+    owner_ = std::move(other.owner_);
+    job_ = std::exchange(other.job_, nullptr);
+  }
+  return *this;
+}
+
+deferred::~deferred() {
+  drop();
+}
+
+detail::job& deferred::held() const {
+  if (job_ == nullptr)
+    throw usage_error{"this deferred token holds no message: it was settled or moved from"};
+  return *job_;
+}
+
+const message& deferred::message() const {
+  return held().body();
+}
+
+std::stop_token deferred::stop_token() const {
+  const std::array one{&held()};
+  return owner_->stop_token(one);
+}
+
+void deferred::settle(const std::exception_ptr& error) {
+  auto& settled = held();
+  std::optional<detail::setback> cause;
+  if (error)
+    cause = classify(error, owner_->terms(), settled.leased.history.attempt);
+  job_ = nullptr;
+  std::exchange(owner_, nullptr)->end_deferral(settled, std::move(cause));
+}
+
+void deferred::drop() noexcept {
+  if (auto* dropped = std::exchange(job_, nullptr))
+    std::exchange(owner_, nullptr)
+        ->end_deferral(*dropped, detail::setback{detail::setback::kind::retried,
+                                                 "its deferred token was dropped unsettled"});
+}
+
+} // namespace mailroom

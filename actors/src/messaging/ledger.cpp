@@ -1,0 +1,204 @@
+#include "messaging/ledger.hpp"
+
+#include "messaging/verdict.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace mailroom::detail {
+namespace {
+
+using transports::outcome;
+
+/// One suspect at a time in the whole process, so that a death can be laid at its door.
+std::atomic_flag trial_under_way;
+
+std::string describe(const job& failed, const verdict& fate, const listener_terms& terms) {
+  const auto next_step =
+      !fate.dead ? fmt::format("it is retried in {}", format_duration(fate.settlement.wait))
+      : terms.group().temporary
+          ? std::string{"it is passed over"}
+          : fmt::format("it goes to {}{}", terms.group().destination, dead_letter_suffix);
+  return fmt::format("{}: message {} failed on attempt {}, and {}: {}", terms.name(),
+                     failed.body().id(), failed.leased.history.attempt, next_step, fate.why);
+}
+
+} // namespace
+
+ledger::ledger(std::shared_ptr<dispatcher> work) : work_{std::move(work)}, terms_{work_->terms()} {}
+
+ledger::~ledger() {
+  if (on_trial_ != nullptr)
+    end_trial();
+  for (auto* left : {&open_, &to_settle_, &settling_})
+    work_->inherit(*left);
+}
+
+template <class Visit>
+void ledger::each_unsettled(Visit visit) {
+  for (auto* jobs : {&open_, &to_bury_, &burying_})
+    for (auto& next : *jobs)
+      visit(next);
+}
+
+instant ledger::lease_end(instant asked_at) const {
+  // A little short, so that a handler is told to stop before a peer can start.
+  return asked_at + terms_.lease * 9 / 10;
+}
+
+transports::credit ledger::credit_for(std::size_t wanted) const {
+  const auto& most = terms_.most_in_flight;
+  const auto room = [](std::size_t limit, std::size_t used) {
+    return std::min(limit - std::min(limit, used), (limit + 1) / 2);
+  };
+  auto bytes = room(most.bytes, held_.bytes);
+  // However large the messages, each worker may have one.
+  if (held_.messages < static_cast<std::size_t>(terms_.concurrency))
+    bytes = std::max<std::size_t>(bytes, 1);
+  return {bytes == 0 ? 0 : std::min(wanted, room(most.messages, held_.messages)), bytes};
+}
+
+void ledger::add(std::vector<transports::leased_message>& fetched, instant asked_at) {
+  const auto now = steady_now();
+  const auto until = lease_end(asked_at);
+  std::list<job> arrived;
+  for (auto& next : fetched) {
+    held_.bytes += next.body.packed().size();
+    const auto place = arrived.emplace(arrived.end(), std::move(next), now, until);
+    place->place = place;
+  }
+  held_.messages += fetched.size();
+  work_->add(arrived);
+  open_.splice(open_.end(), arrived);
+}
+
+void ledger::check_clocks(instant now) {
+  work_->check_clocks(open_, now);
+  const auto renew_before = now + terms_.lease * 6 / 10;
+  each_unsettled([&](const job& next) {
+    renewal_due_ = renewal_due_ || (!next.lost && next.lease_until.load() < renew_before);
+  });
+}
+
+void ledger::report(transports::exchange_request& request, instant now) {
+  judge_finished(now);
+  settling_.splice(settling_.end(), to_settle_);
+  request.settle.reserve(settling_.size() + 1);
+  for (const auto& next : settling_)
+    request.settle.push_back(next.settlement);
+  start_trial(request);
+
+  if (std::exchange(renewal_due_, false)) {
+    each_unsettled([&](job& next) {
+      next.renewing = !next.lost;
+      if (next.renewing)
+        request.renew.push_back(next.leased.receipt);
+    });
+    renewing_ = !request.renew.empty();
+  }
+}
+
+void ledger::judge_finished(instant now) {
+  for (auto* over : work_->take_finished()) {
+    auto fate = judge(*over, terms_, now);
+    if (!fate.why.empty())
+      log_.warn(now, [&] { return describe(*over, fate, terms_); });
+    over->settlement = fate.settlement;
+    over->dead = fate.dead;
+    const bool to_bury = fate.dead && !terms_.group().temporary;
+    if (to_bury)
+      over->failure = std::make_unique<setback>(setback{setback::kind::rejected, fate.why});
+    auto& next = to_bury ? to_bury_ : to_settle_;
+    next.splice(next.end(), open_, over->place);
+  }
+}
+
+void ledger::start_trial(transports::exchange_request& request) {
+  auto* suspect = work_->next_for_trial();
+  if (suspect == nullptr || (on_trial_ != suspect && trial_under_way.test_and_set()))
+    return;
+  on_trial_ = suspect;
+  trial_asked_ = true;
+  // Recorded as a death in advance. Any settlement puts the old count back.
+  const auto& history = suspect->leased.history;
+  request.settle.push_back(
+      {suspect->leased.receipt, outcome::trial, history.attempt, history.deaths + 1});
+}
+
+void ledger::end_trial() {
+  on_trial_ = nullptr;
+  trial_under_way.clear();
+}
+
+void ledger::confirm_report(std::vector<transports::receipt> lost, instant asked_at) {
+  if (std::exchange(renewing_, false) || !lost.empty()) {
+    std::ranges::sort(lost);
+    each_unsettled([&](job& next) {
+      next.lost = next.lost || std::ranges::binary_search(lost, next.leased.receipt);
+      if (next.lost)
+        next.lease_until = instant::min();
+      else if (std::exchange(next.renewing, false))
+        next.lease_until = lease_end(asked_at);
+    });
+    renewal_due_ = false;
+  }
+  if (std::exchange(trial_asked_, false))
+    work_->trial_recorded(*on_trial_);
+
+  listener_stats counted;
+  std::list<job> still_referred_to;
+  while (!settling_.empty()) {
+    auto& over = settling_.front();
+    const auto result = over.settlement.outcome;
+    counted.handled += result == outcome::done && !over.dead ? 1 : 0;
+    counted.dead += result == outcome::done && over.dead ? 1 : 0;
+    counted.retried += result == outcome::retry ? 1 : 0;
+    counted.expired += result == outcome::expired ? 1 : 0;
+    --held_.messages;
+    held_.bytes -= over.body().packed().size();
+    if (&over == on_trial_)
+      end_trial();
+    if (over.abandoned)
+      still_referred_to.splice(still_referred_to.end(), settling_, over.place);
+    else
+      settling_.pop_front();
+  }
+  if (!still_referred_to.empty())
+    work_->inherit(still_referred_to);
+  work_->lifecycle().count(counted);
+}
+
+void ledger::forget_report() {
+  to_settle_.splice(to_settle_.begin(), settling_);
+  trial_asked_ = renewing_ = false;
+}
+
+std::optional<transports::publication> ledger::dead_letters(instant now) {
+  if (to_bury_.empty() || !burying_.empty() || now < bury_at_)
+    return std::nullopt;
+  burying_.splice(burying_.end(), to_bury_);
+  transports::publication letters{terms_.group().destination + std::string{dead_letter_suffix}};
+  message_builder builder{letters.destination};
+  for (const auto& next : burying_)
+    letters.messages.push_back(
+        as_dead_letter(next.body(), next.failure->text, terms_.group().name, builder));
+  return letters;
+}
+
+void ledger::dead_letters_written() {
+  to_settle_.splice(to_settle_.end(), burying_);
+}
+
+void ledger::dead_letters_failed(instant retry_at) {
+  to_bury_.splice(to_bury_.begin(), burying_);
+  bury_at_ = retry_at;
+}
+
+void ledger::release_dead_letters() {
+  for (auto& next : to_bury_)
+    next.settlement.outcome = outcome::release;
+  to_settle_.splice(to_settle_.end(), to_bury_);
+}
+
+} // namespace mailroom::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include "messaging/dispatcher.hpp"
+#include "messaging/failure_log.hpp"
+
+namespace mailroom::detail {
+
+/// Every message that a listener holds, and what the broker has yet to be told of it. Only the
+/// listener's actor uses it, and a restarted one carries on from it.
+class ledger {
+public:
+  explicit ledger(std::shared_ptr<dispatcher> work);
+  ~ledger();
+  ledger(const ledger&) = delete;
+  ledger& operator=(const ledger&) = delete;
+
+  dispatcher& work() { return *work_; }
+  std::size_t held() const { return held_.messages; }
+  /// Cuts a number of messages to what may still be held.
+  transports::credit credit_for(std::size_t wanted) const;
+
+  void add(std::vector<transports::leased_message>& fetched, instant asked_at);
+  void check_clocks(instant now);
+  void abandon() { work_->abandon(open_); }
+
+  /// Fills in settlements, a trial and renewals. No other report may be unconfirmed.
+  void report(transports::exchange_request& request, instant now);
+  void confirm_report(std::vector<transports::receipt> lost, instant asked_at);
+  /// The unconfirmed report will never be answered, so the next one repeats it.
+  void forget_report();
+
+  /// The dead letters to write now, unless others are being written or have just failed to be.
+  std::optional<transports::publication> dead_letters(instant now);
+  void dead_letters_written();
+  void dead_letters_failed(instant retry_at);
+  /// Gives back those that could not be written, for a peer to try.
+  void release_dead_letters();
+
+private:
+  void judge_finished(instant now);
+  void start_trial(transports::exchange_request& request);
+  void end_trial();
+  template <class Visit>
+  void each_unsettled(Visit visit);
+  instant lease_end(instant asked_at) const;
+
+  std::shared_ptr<dispatcher> work_;
+  const listener_terms& terms_;
+  failure_log log_;
+
+  std::list<job> open_;
+  std::list<job> to_bury_;
+  std::list<job> burying_;
+  std::list<job> to_settle_;
+  std::list<job> settling_;
+  transports::credit held_;
+
+  job* on_trial_ = nullptr;
+  bool trial_asked_ = false;
+  bool renewal_due_ = false;
+  bool renewing_ = false;
+  instant bury_at_{};
+};
+
+} // namespace mailroom::detail

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "messaging/dispatcher.hpp"
+#include "messaging/interceptors.hpp"
+
+#include <mailroom/supervisor.hpp>
+
+namespace mailroom::detail {
+
+struct worker_setup {
+  std::shared_ptr<dispatcher> work;
+  std::function<void(handling&)> handler;
+  const interceptor_list* interceptors;
+};
+
+/// The actor that runs a listener's handler, on a thread that may block.
+child_spec worker(std::string id, int index, const worker_setup& setup);
+
+} // namespace mailroom::detail

@@ -1,0 +1,225 @@
+#include "runtime.hpp"
+
+#include "alarm.hpp"
+#include "connections/link.hpp"
+#include "connections/receiver.hpp"
+#include "connections/requester.hpp"
+#include "messaging/listener_actor.hpp"
+#include "messaging/retry_delayer.hpp"
+#include "messaging/worker.hpp"
+#include "stop_signals.hpp"
+
+#include <mailroom/backend.hpp>
+#include <mailroom/error.hpp>
+
+#include <fmt/format.h>
+
+namespace mailroom::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto receiver_path = "connections/receiver";
+constexpr auto delayer_path = "retry-delayer";
+
+std::function<void()> nudger(child_ref target) {
+  return [target = std::move(target)] { post(target.current(), nudge{}); };
+}
+
+} // namespace
+
+runtime::runtime(const mailroom::settings& from)
+    : transport_{transports::open(from)}, settings{from}, checks{from},
+      capabilities{transport_->capabilities()}, sends{from}, admin{from} {
+  log::set_level(from.text("mailroom.log.level"));
+  const receiver_setup receiving{
+      .transport = transport_,
+      .roster = &roster_,
+      .timeout = sends.timeout(),
+      .lease = from.time("mailroom.messaging.lease"),
+      .retry_delayer = [this] { return tree_->find(delayer_path).current(); }};
+  supervisor_spec root{
+      .children = {
+          supervisor("connections", {.children =
+                                         {
+                                             requester("sender", transport_, sends),
+                                             requester("admin", transport_, admin),
+                                             receiver("receiver", receiving),
+                                         }}),
+          supervisor("listeners", {}),
+          supervisor("actors", {}),
+      }};
+  tree_ = std::make_unique<supervision_tree>(std::move(root),
+                                             [this](const std::string& why) { fail(why); });
+  sends.on_work(nudger(tree_->find("connections/sender")));
+  admin.on_work(nudger(tree_->find("connections/admin")));
+}
+
+runtime::~runtime() = default;
+
+listener runtime::add_listener(std::shared_ptr<dispatcher> work,
+                               std::function<void(handling&)> handler) {
+  std::unique_lock lock{mutex_};
+  if (stop_requested_)
+    throw usage_error{"this app has been stopped; listen before that, or make another app"};
+  registered added{work, std::move(handler), free_id(work->terms().name())};
+  if (!started_) {
+    listeners_.push_back(std::move(added));
+  } else {
+    listeners_.push_back({work, {}, added.id});
+    lock.unlock();
+    launch({std::move(added)});
+  }
+  return listener{std::move(work)};
+}
+
+/// One program may listen twice in one group.
+std::string runtime::free_id(const std::string& name) {
+  listeners_.remove_if([](const registered& old) {
+    return old.work->lifecycle().removed_by({}) && !old.work->has_busy_worker();
+  });
+  auto id = name;
+  for (int copy = 2; std::ranges::count(listeners_, id, &registered::id) > 0; ++copy)
+    id = fmt::format("{}#{}", name, copy);
+  return id;
+}
+
+void runtime::start() {
+  std::vector<registered> starting;
+  {
+    const std::lock_guard lock{mutex_};
+    if (std::exchange(started_, true)) {
+      if (stop_requested_)
+        throw usage_error{"an app starts once; make another one to start again"};
+      return;
+    }
+    for (auto& next : listeners_)
+      starting.push_back({next.work, std::exchange(next.handler, {}), next.id});
+  }
+  launch(std::move(starting));
+}
+
+void runtime::launch(std::vector<registered> starting) {
+  std::erase_if(starting,
+                [](const registered& next) { return next.work->lifecycle().ended_by({}); });
+  if (starting.empty())
+    return;
+  std::vector<transports::group_spec> groups;
+  for (const auto& next : starting)
+    groups.push_back(next.work->terms().group());
+  try {
+    admin.call([&](transports::connection& broker) { broker.declare(groups); });
+  } catch (...) {
+    // An outage is waited out by the receiver, which declares them before it reads.
+    if (!is_passing(std::current_exception())) {
+      for (const auto& next : starting)
+        next.work->stop(0ms);
+      throw;
+    }
+  }
+
+  std::erase_if(starting, [](const registered& next) { return !next.work->lifecycle().begin(); });
+  std::vector<group_roster::member> members;
+  for (const auto& next : starting)
+    members.push_back(next.work->terms().subscription);
+  roster_.add(members);
+  std::call_once(delayer_started_, [this] {
+    // Leases and temporary groups need looking after however seldom the user wants to poll.
+    const auto poll = std::min(settings.time("mailroom.messaging.db.poll"),
+                               settings.time("mailroom.messaging.lease") / 4);
+    tree_->add("", retry_delayer(delayer_path, tree_->find(receiver_path), poll));
+  });
+  for (const auto& next : starting)
+    spawn(next);
+}
+
+void runtime::spawn(const registered& starting) {
+  const auto& work = starting.work;
+  const auto place_of = [&](const std::string& child) {
+    return tree_->find(fmt::format("listeners/{}/{}", starting.id, child));
+  };
+
+  supervisor_spec family;
+  family.children.push_back(listener_actor(
+      "listener", {.ledger = std::make_shared<ledger>(work),
+                   .receiver = tree_->find(receiver_path),
+                   .sends = &sends,
+                   .on_drained = [this, work, id = starting.id] { retire(*work, id); }}));
+  std::vector<std::function<void()>> wake_workers;
+  for (int index = 0; index < work->terms().concurrency; ++index) {
+    auto id = fmt::format("worker-{}", index + 1);
+    wake_workers.push_back(nudger(place_of(id)));
+    family.children.push_back(
+        worker(std::move(id), index, {work, starting.handler, &interceptors}));
+  }
+  work->connect({nudger(place_of("listener")),
+                 [wake = std::move(wake_workers)](int index) { wake[index](); }});
+  tree_->add("listeners", supervisor(starting.id, std::move(family)));
+}
+
+/// Runs in the listener's actor, so nothing here waits.
+void runtime::retire(dispatcher& work, const std::string& id) {
+  roster_.remove(work.terms().subscription);
+  if (const auto& group = work.terms().group(); group.temporary)
+    sends.push({.call =
+                    [group](transports::connection& broker) {
+                      broker.forget(group.destination, group.name);
+                    },
+                .done = [](const auto&, const auto&) {}});
+  work.lifecycle().end(tree_->remove("listeners", id));
+}
+
+std::vector<std::shared_ptr<dispatcher>> runtime::all_listeners() {
+  const std::lock_guard lock{mutex_};
+  std::vector<std::shared_ptr<dispatcher>> all;
+  for (const auto& next : listeners_)
+    all.push_back(next.work);
+  return all;
+}
+
+void runtime::request_stop(duration within) {
+  stop_requested_ = true;
+  for (const auto& work : all_listeners())
+    work->stop(within);
+  stop_signals::wake();
+}
+
+bool runtime::drained_by(instant deadline) {
+  return std::ranges::all_of(all_listeners(), [deadline](const auto& work) {
+    return work->lifecycle().ended_by(deadline);
+  });
+}
+
+void runtime::stop() {
+  request_stop(settings.time("mailroom.shutdown.timeout"));
+  if (on_worker_thread)
+    return;
+  for (const auto& work : all_listeners())
+    work->wait_until_stopped();
+  for (const auto* id : {"actors", delayer_path})
+    tree_->remove("", id).wait();
+  sends.wait_until_empty();
+}
+
+bool runtime::close() {
+  stop();
+  for (auto* queue : {&sends, &admin})
+    queue->close("the app has been destroyed");
+  // Stopping the tree would only wait for the same handlers again.
+  if (std::ranges::any_of(all_listeners(), &dispatcher::has_busy_worker)) {
+    tree_->remove("", "connections").wait_for(1s);
+    return false;
+  }
+  return tree_->stop();
+}
+
+void runtime::fail(const std::string& why) {
+  failed_ = true;
+  for (auto* queue : {&sends, &admin})
+    queue->close(fmt::format("mailroom has stopped, and the program needs a restart: {}", why));
+  request_stop(0ms);
+  for (const auto& work : all_listeners())
+    work->lifecycle().end();
+}
+
+} // namespace mailroom::detail

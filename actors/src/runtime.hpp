@@ -1,0 +1,76 @@
+#pragma once
+
+#include "connections/group_roster.hpp"
+#include "connections/request_queue.hpp"
+#include "messaging/checks.hpp"
+#include "messaging/interceptors.hpp"
+
+#include <mailroom/listener.hpp>
+
+#include <atomic>
+#include <list>
+#include <mutex>
+
+namespace mailroom {
+class supervision_tree;
+}
+
+namespace mailroom::detail {
+
+/// What an app is made of: the transport, the tree of actors, and the state that they share.
+class runtime {
+  // First, since the public members below depend on it.
+  const std::shared_ptr<transports::transport> transport_;
+
+public:
+  explicit runtime(const mailroom::settings& from);
+  ~runtime();
+  runtime(const runtime&) = delete;
+  runtime& operator=(const runtime&) = delete;
+
+  const mailroom::settings settings;
+  const detail::checks checks;
+  const transports::capabilities capabilities;
+  interceptor_list interceptors;
+  request_queue sends;
+  request_queue admin; // Apart from the sends, so that a long query holds up none.
+
+  supervision_tree& tree() { return *tree_; }
+
+  listener add_listener(std::shared_ptr<dispatcher> work, std::function<void(handling&)> handler);
+  void start();
+  /// Begins to drain, and gives handlers this long at most.
+  void request_stop(duration within);
+  bool stop_requested() const { return stop_requested_; }
+  bool drained_by(instant deadline);
+  void stop();
+  /// Ends every actor. False if one is stuck, and so may still use this object.
+  bool close();
+  /// The root supervisor has given up.
+  bool failed() const { return failed_; }
+
+private:
+  struct registered {
+    std::shared_ptr<dispatcher> work;
+    std::function<void(handling&)> handler; // Until it is started.
+    std::string id;
+  };
+
+  void launch(std::vector<registered> starting);
+  void spawn(const registered& starting);
+  void retire(dispatcher& work, const std::string& id);
+  std::string free_id(const std::string& name);
+  std::vector<std::shared_ptr<dispatcher>> all_listeners();
+  void fail(const std::string& why);
+
+  group_roster roster_;
+  std::mutex mutex_;
+  std::list<registered> listeners_;
+  bool started_ = false;
+  std::once_flag delayer_started_;
+  std::atomic<bool> stop_requested_ = false;
+  std::atomic<bool> failed_ = false;
+  std::unique_ptr<supervision_tree> tree_;
+};
+
+} // namespace mailroom::detail
