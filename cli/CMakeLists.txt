@@ -1,0 +1,8 @@
+find_package(CLI11 2.1 REQUIRED CONFIG)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+mailroom_add_program(mailroom_cli ${sources})
+set_target_properties(mailroom_cli PROPERTIES OUTPUT_NAME mailroom)
+target_include_directories(mailroom_cli PRIVATE src)
+target_link_libraries(mailroom_cli PRIVATE mailroom::mailroom Boost::json CLI11::CLI11 fmt::fmt)
+set_property(SOURCE src/main.cpp PROPERTY COMPILE_DEFINITIONS MAILROOM_VERSION="${PROJECT_VERSION}")

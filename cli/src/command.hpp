@@ -1,0 +1,72 @@
+#pragma once
+
+#include <mailroom/duration.hpp>
+#include <mailroom/settings.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace mailroom::cli {
+
+inline constexpr int exit_success = 0;
+inline constexpr int exit_failure = 1;
+inline constexpr int exit_usage = 2;
+
+struct option {
+  std::string name;  // With its dashes.
+  std::string value; // What the help calls its value. Empty for a flag.
+  std::string help;
+  bool repeats = false;
+  /// An empty value is most often an unset shell variable, and `--id ''` must not mean "all".
+  bool may_be_empty = false;
+};
+
+/// What a command was given. An accessor throws usage_error for a value that it cannot read.
+struct arguments {
+  std::vector<std::string> operands;
+  std::vector<std::string> program; // The words after `--`, for a command that runs one.
+  std::map<std::string, std::vector<std::string>, std::less<>> options;
+
+  bool has(std::string_view name) const { return options.contains(name); }
+  /// Empty if the option was not given.
+  std::string text(std::string_view name) const;
+  std::optional<std::int64_t> integer(std::string_view name, std::int64_t least,
+                                      std::int64_t most) const;
+  std::optional<duration> time(std::string_view name) const;
+  /// Each `NAME=VALUE` of an option that repeats.
+  std::vector<mailroom::settings::assignment> pairs(std::string_view name) const;
+
+  /// What `--config`, `--set` and `--url` say.
+  mailroom::settings::sources sources() const;
+  mailroom::settings settings() const { return mailroom::settings::load(sources()); }
+};
+
+struct command {
+  std::string name; // Two words for one of a family, such as `dlq list`.
+  std::string summary;
+  std::vector<std::string> operands{}; // One in brackets may be left out.
+  bool runs_program = false;
+  std::vector<option> options{};
+  std::string notes{};
+  std::vector<std::string> example; // Lines of shell, which the tests run.
+  /// Returns the exit status, or throws.
+  int (*run)(const arguments&);
+};
+
+command send_command();
+command listen_command();
+command work_command();
+command declare_command();
+command forget_command();
+command dlq_list_command();
+command dlq_replay_command();
+command dlq_purge_command();
+command status_command();
+command config_command();
+
+} // namespace mailroom::cli

@@ -1,0 +1,92 @@
+#include "command.hpp"
+#include "io/descriptor.hpp"
+#include "io/input.hpp"
+#include "io/output.hpp"
+#include "line_sender.hpp"
+
+#include <mailroom/app.hpp>
+
+#include <fmt/core.h>
+
+namespace mailroom::cli {
+namespace {
+
+void check_combination(const arguments& given) {
+  const bool lines = given.has("--lines");
+  if (lines && given.operands.size() > 1)
+    throw usage_error{"--lines reads standard input; leave out PAYLOAD"};
+  if (lines && given.has("--id"))
+    throw usage_error{"--id names one message, and --lines sends many; leave out one of them"};
+  if (!lines && given.has("--key-field"))
+    throw usage_error{"--key-field needs --lines; for a single message use --key"};
+  if (given.has("--key") && given.has("--key-field"))
+    throw usage_error{"--key and --key-field both set the key; leave out one of them"};
+}
+
+send_options options_from(const arguments& given) {
+  send_options options{
+      .key = given.text("--key"),
+      .id = given.text("--id"),
+      .delay = given.time("--delay").value_or(duration::zero()),
+      .priority = static_cast<int>(given.integer("--priority", 0, 9).value_or(0)),
+      .expires = given.time("--expires"),
+  };
+  for (const auto& header : given.pairs("--header"))
+    if (!options.headers.insert(header).second)
+      throw usage_error{
+          fmt::format("the header '{}' is given twice; a header has one value", header.first)};
+  return options;
+}
+
+int send(const arguments& given) {
+  check_combination(given);
+  const auto options = options_from(given);
+  const auto& destination = given.operands.front();
+  app sender{given.settings()};
+  // A bad name is refused before any input is waited for.
+  sender.send_batch(destination, std::span<const std::string>{});
+
+  const auto limit = static_cast<std::size_t>(sender.settings().integer("mailroom.limits.payload"));
+  if (given.has("--lines")) {
+    line_reader input{limit};
+    send_lines(sender, destination, input, options, given.text("--key-field"));
+    return exit_success;
+  }
+  const auto payload = given.operands.size() > 1 ? given.operands[1] : read_input(limit);
+  const auto id = sender.send(destination, payload, options);
+  try {
+    print(id + "\n");
+  } catch (const system_failure& cause) {
+    throw error{fmt::format("{}; the message was sent, as {}", cause.what(), id)};
+  }
+  return exit_success;
+}
+
+} // namespace
+
+command send_command() {
+  return {
+      .name = "send",
+      .summary = "Send a message, or one for each line of input",
+      .operands = {"DEST", "[PAYLOAD]"},
+      .options = {{.name = "--key",
+                   .value = "KEY",
+                   .help = "Messages with one key are handled one at a time, in order",
+                   .may_be_empty = true},
+                  {"--header", "NAME=VALUE", "Add a header; may be repeated", true},
+                  {"--id", "ID", "Use this id, in place of a new one"},
+                  {"--delay", "DURATION", "Deliver only after this long, such as 30s"},
+                  {"--priority", "0-9", "The higher goes first; the default is 0"},
+                  {"--expires", "DURATION", "Drop the message if it is not taken within this long"},
+                  {"--lines", "", "Send each non-empty line of standard input"},
+                  {"--key-field", "FIELD",
+                   "With --lines, take each key from this member of the JSON"}},
+      .notes = "With no PAYLOAD, standard input is the payload. The id of a single message is\n"
+               "printed once the broker has it durably.",
+      .example = {R"(mailroom send orders '{"id": 1}' --key ada)",
+                  "seq 1000 | mailroom send numbers --lines"},
+      .run = send,
+  };
+}
+
+} // namespace mailroom::cli

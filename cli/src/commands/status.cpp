@@ -1,0 +1,65 @@
+#include "command.hpp"
+#include "io/json.hpp"
+#include "io/output.hpp"
+#include "io/table.hpp"
+
+#include <mailroom/app.hpp>
+
+namespace mailroom::cli {
+namespace {
+
+constexpr const char* unknown = "?";
+
+std::string figure(std::optional<std::int64_t> count) {
+  return count ? std::to_string(*count) : unknown;
+}
+
+/// In the largest unit of which there are at least two.
+std::string age(std::optional<duration> oldest) {
+  using namespace std::chrono_literals;
+  if (!oldest)
+    return unknown;
+  if (*oldest == duration::zero())
+    return "-";
+  for (const duration unit : std::initializer_list<duration>{24h, 1h, 1min, 1s})
+    if (*oldest >= 2 * unit)
+      return format_duration(*oldest / unit * unit);
+  return format_duration(*oldest);
+}
+
+void print_table(const std::vector<destination_status>& destinations) {
+  table listed{{"DESTINATION", "KEPT", "DEAD", "GROUP", "READY", "IN FLIGHT", "WAITING", "EXPIRED",
+                "OLDEST"}};
+  for (const auto& [name, kept, dead, groups] : destinations) {
+    if (groups.empty())
+      listed.add({name, figure(kept), figure(dead), "-"});
+    for (const auto& group : groups)
+      listed.add({name, figure(kept), figure(dead), group.name, figure(group.ready),
+                  figure(group.in_flight), figure(group.waiting), figure(group.expired),
+                  age(group.oldest)});
+  }
+  listed.flush();
+}
+
+int status(const arguments& given) {
+  const auto destinations = app{given.settings()}.status();
+  if (given.has("--json"))
+    print(json_line(destinations));
+  else
+    print_table(destinations);
+  return exit_success;
+}
+
+} // namespace
+
+command status_command() {
+  return {
+      .name = "status",
+      .summary = "Show each destination, and how far behind its groups are",
+      .options = {{"--json", "", "Print one JSON object"}},
+      .example = {"mailroom send orders 'two teas'", "mailroom status"},
+      .run = status,
+  };
+}
+
+} // namespace mailroom::cli

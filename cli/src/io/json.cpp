@@ -1,0 +1,99 @@
+#include "io/json.hpp"
+
+#include "io/text.hpp"
+
+#include <boost/beast/core/detail/base64.hpp>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
+
+namespace mailroom::cli {
+namespace {
+
+namespace json = boost::json;
+
+std::string base64_of(std::string_view bytes) {
+  namespace base64 = boost::beast::detail::base64;
+  std::string text(base64::encoded_size(bytes.size()), '\0');
+  base64::encode(text.data(), bytes.data(), bytes.size());
+  return text;
+}
+
+/// Puts `bytes` in `readable` as text and, if that changed them, in `exact` as base64.
+void put_bytes(std::string_view bytes, json::object& readable, std::string_view name,
+               json::object& exact, std::string_view exact_name) {
+  const auto text = as_utf8(bytes);
+  readable[name] = text;
+  if (text != bytes)
+    exact[exact_name] = base64_of(bytes);
+}
+
+struct header_objects {
+  json::object readable;
+  json::object exact;
+};
+
+header_objects objects_of(const header_map& headers) {
+  header_objects result;
+  for (const auto& [name, value] : headers) {
+    const auto member = as_utf8(name);
+    put_bytes(value, result.readable, member, result.exact, member);
+  }
+  return result;
+}
+
+template <class Number>
+json::value or_null(std::optional<Number> figure) {
+  return figure ? json::value(*figure) : json::value();
+}
+
+json::object object_of(const group_status& group) {
+  return {{"name", as_utf8(group.name)},
+          {"ready", or_null(group.ready)},
+          {"in_flight", or_null(group.in_flight)},
+          {"waiting", or_null(group.waiting)},
+          {"oldest_ms", group.oldest ? json::value(group.oldest->count()) : json::value()},
+          {"expired", or_null(group.expired)}};
+}
+
+} // namespace
+
+std::string json_line(const message& received, std::optional<int> attempt) {
+  json::object line;
+  put_bytes(received.id(), line, "id", line, "id_base64");
+  line["destination"] = as_utf8(received.destination());
+  put_bytes(received.key(), line, "key", line, "key_base64");
+  auto headers = objects_of(received.headers());
+  line["headers"] = std::move(headers.readable);
+  if (!headers.exact.empty())
+    line["headers_base64"] = std::move(headers.exact);
+  line["attempt"] = or_null(attempt);
+  if (const auto payload = received.payload(); as_utf8(payload) == payload)
+    line["payload"] = payload;
+  else
+    line["payload_base64"] = base64_of(payload);
+  return json::serialize(line) + '\n';
+}
+
+std::string json_line(const std::vector<destination_status>& destinations) {
+  json::array listed;
+  for (const auto& destination : destinations) {
+    json::array groups;
+    for (const auto& group : destination.groups)
+      groups.push_back(object_of(group));
+    listed.push_back(json::object{{"name", as_utf8(destination.name)},
+                                  {"kept", or_null(destination.kept)},
+                                  {"dead", or_null(destination.dead)},
+                                  {"groups", std::move(groups)}});
+  }
+  json::object line;
+  line["destinations"] = std::move(listed);
+  return json::serialize(line) + '\n';
+}
+
+headers_json json_of(const header_map& headers) {
+  const auto objects = objects_of(headers);
+  return {json::serialize(objects.readable),
+          objects.exact.empty() ? std::string{} : json::serialize(objects.exact)};
+}
+
+} // namespace mailroom::cli

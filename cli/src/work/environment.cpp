@@ -1,0 +1,99 @@
+#include "work/environment.hpp"
+
+#include "io/json.hpp"
+
+#include <mailroom/delivery.hpp>
+
+#include <boost/algorithm/string/replace.hpp>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <map>
+
+#include <unistd.h>
+
+namespace mailroom::cli {
+namespace {
+
+constexpr std::string_view message_prefix = "MAILROOM_MESSAGE_";
+constexpr const char* broker_setting = "mailroom.messaging.url";
+constexpr const char* database_setting = "mailroom.db.url";
+
+std::string variable_for(std::string setting) {
+  std::ranges::transform(setting, setting.begin(), [](unsigned char letter) {
+    return letter == '.' || letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
+  });
+  return setting;
+}
+
+/// Keeps the meaning of a relative file's URL for a child that changes directory.
+std::string anchored(std::string text) {
+  const auto address = parse_url(text);
+  if (address.scheme == "sqlite" && !address.path.starts_with('/'))
+    text.insert(text.find(':') + 1, std::filesystem::current_path() / "");
+  return text;
+}
+
+std::map<std::string, std::string> passed_on(const settings& configured) {
+  // Even as a default, the broker is named: the child may find a file that --config replaced.
+  const bool in_database = parse_url(configured.text(broker_setting)).scheme == "db";
+  std::map<std::string, std::string> variables;
+  for (const auto& [name, shown, origin] : configured.describe()) {
+    const bool names_broker = name == broker_setting || (in_database && name == database_setting);
+    if (!names_broker && (origin == "default" || shown.empty()))
+      continue;
+    auto value = configured.text(name);
+    if (name == broker_setting || name == database_setting)
+      value = anchored(std::move(value));
+    variables[variable_for(name)] = boost::replace_all_copy(value, "${", "\\${");
+  }
+  return variables;
+}
+
+} // namespace
+
+environment::environment(const settings::sources& given, const settings& configured) {
+  std::map<std::string, std::string> passed;
+  if (given.file || !given.flags.empty())
+    passed = passed_on(configured);
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    const std::string name{variable.substr(0, variable.find('='))};
+    if (!name.starts_with(message_prefix) && !passed.contains(name))
+      variables_.emplace_back(variable);
+  }
+  for (const auto& [name, value] : passed)
+    variables_.push_back(fmt::format("{}={}", name, value));
+}
+
+std::vector<const char*> environment::with(const std::vector<std::string>& added) const {
+  std::vector<const char*> all;
+  for (const auto* variables : {&variables_, &added})
+    for (const auto& variable : *variables)
+      all.push_back(variable.c_str());
+  return all;
+}
+
+std::vector<std::string> variables_of(const message& received, int attempt) {
+  std::vector<std::string> variables;
+  const auto add = [&](std::string_view name, std::string_view value) {
+    if (value.find('\0') != std::string_view::npos)
+      throw reject{fmt::format("{}{} would hold a NUL byte, which an environment variable cannot; "
+                               "send it as text, such as hex",
+                               message_prefix, name)};
+    variables.push_back(fmt::format("{}{}={}", message_prefix, name, value));
+  };
+  const auto headers = json_of(received.headers());
+  add("ID", received.id());
+  add("KEY", received.key());
+  add("ATTEMPT", std::to_string(attempt));
+  add("DESTINATION", received.destination());
+  add("HEADERS", headers.text);
+  if (!headers.base64.empty())
+    add("HEADERS_BASE64", headers.base64);
+  return variables;
+}
+
+} // namespace mailroom::cli

@@ -1,0 +1,100 @@
+#include "work/execution.hpp"
+
+#include "io/text.hpp"
+
+#include <mailroom/clock.hpp>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include <poll.h>
+#include <sys/ioctl.h>
+
+namespace mailroom::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int stop_check_ms = 20;
+// How long output is awaited from what the child left running: a `tee`, or a daemon.
+constexpr auto linger = 500ms;
+// Leaves room in the 1 KiB that a dead letter keeps of an error, which is cut at its end.
+constexpr std::size_t errors_kept = 900;
+
+/// All that a readable pipe holds. Closes one that has ended.
+std::string drain(descriptor& pipe) {
+  int held = 0;
+  ::ioctl(pipe.get(), FIONREAD, &held);
+  std::string bytes(static_cast<std::size_t>(std::max(held, 1)), '\0');
+  const auto size = ::read(pipe.get(), bytes.data(), bytes.size());
+  if (size == 0)
+    pipe.close();
+  bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
+  return bytes;
+}
+
+void feed(descriptor& pipe, std::string_view& input) {
+  const auto written = ::write(pipe.get(), input.data(), input.size());
+  if (written > 0)
+    input.remove_prefix(static_cast<std::size_t>(written));
+  // A child need not read its input.
+  if (input.empty() || (written < 0 && errno != EAGAIN && errno != EINTR))
+    pipe.close();
+}
+
+void keep_end(std::string& kept, std::string_view more) {
+  kept += more;
+  if (kept.size() > errors_kept)
+    kept.erase(kept.begin(),
+               std::find_if_not(kept.end() - errors_kept, kept.end(), continues_character));
+}
+
+/// Moves what is ready on the child's streams, after a short wait for anything to be.
+void pump(child& running, std::string_view& input, execution& result, const give_up& stop) {
+  std::array<pollfd, 4> watched{{{.fd = running.input.get(), .events = POLLOUT},
+                                 {.fd = running.output.get(), .events = POLLIN},
+                                 {.fd = running.errors.get(), .events = POLLIN},
+                                 {.fd = running.end_notice.get(), .events = POLLIN}}};
+  if (uninterrupted([&] { return ::poll(watched.data(), watched.size(), stop_check_ms); }) < 0)
+    throw system_failure{"cannot wait for the command", errno};
+  if (watched[0].revents != 0)
+    feed(running.input, input);
+  if (watched[1].revents != 0)
+    result.output.append(drain(running.output));
+  if (watched[2].revents != 0) {
+    const auto errors = drain(running.errors);
+    keep_end(result.last_errors, errors);
+    standard_error().try_write(errors, stop);
+  }
+}
+
+} // namespace
+
+execution execute(child& running, std::string_view input, const give_up& stop) {
+  execution result;
+  auto kill_at = instant::max();
+  while (!running.has_ended()) {
+    if (!result.stopped && stop()) {
+      result.stopped = true;
+      kill_at = steady_now() + kill_after;
+      running.signal_group(SIGTERM);
+    }
+    if (steady_now() >= kill_at)
+      running.signal_group(SIGKILL);
+    pump(running, input, result, stop);
+  }
+
+  running.end_notice.close();
+  const auto leave_at = std::min(kill_at, steady_now() + linger);
+  // The first round reads all that the child itself wrote, however late it comes.
+  for (bool first = true; (running.output || running.errors) && (first || steady_now() < leave_at);
+       first = false)
+    pump(running, input, result, stop);
+  if (result.stopped)
+    running.signal_group(SIGKILL);
+  result.status = running.reap();
+  return result;
+}
+
+} // namespace mailroom::cli
