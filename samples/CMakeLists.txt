@@ -1,0 +1,2 @@
+mailroom_add_program(orders orders/orders.cpp)
+target_link_libraries(orders PRIVATE mailroom::mailroom)
