@@ -104,7 +104,7 @@ dead_letters app::dead_letters(std::string_view destination) {
 
 std::vector<destination_status> app::status() {
   std::vector<destination_status> stored;
-  runtime_->admin.call([&](transports::connection& broker) { stored = broker.inspect(); });
+  runtime_->admin.call([&](transports::connection& broker) { stored = broker.inspect({}); });
 
   std::map<std::string, destination_status> named;
   // By name, an origin comes before its dead letters.

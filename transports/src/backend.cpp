@@ -16,9 +16,15 @@ std::map<std::string, factory>& linked() {
 }
 
 /// The schemes that have a back end, linked or not, each with its CMake target.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 2> targets{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 8> targets{{
     {"memory", "memory"},
     {"sqlite", "sqlite"},
+    {"redis", "redis"},
+    {"rediss", "redis"},
+    {"postgres", "postgres"},
+    {"postgresql", "postgres"},
+    {"mysql", "mysql"},
+    {"mariadb", "mysql"},
 }};
 
 [[noreturn]] void refuse(const url& address) {

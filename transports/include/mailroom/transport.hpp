@@ -160,8 +160,9 @@ public:
   /// Takes positions in rising order.
   virtual void remove(std::string_view destination, std::span<const std::int64_t> positions) = 0;
 
-  /// Every destination in order of name, dead-letter ones too, with `dead` left empty.
-  virtual std::vector<destination_status> inspect() = 0;
+  /// One destination, or with no name all in order of name, dead-letter ones too. `dead` is left
+  /// empty.
+  virtual std::vector<destination_status> inspect(std::string_view only) = 0;
 };
 
 /// Called from any thread. It must not block.
@@ -173,6 +174,9 @@ public:
   virtual ~transport() = default;
 
   virtual transports::capabilities capabilities() const = 0;
+  /// The script that sets up an empty database, for a back end that has tables.
+  virtual std::string schema_script() const { return {}; }
+  /// Throws needs_repair for a server that refuses us, or that would lose messages.
   virtual std::unique_ptr<connection> connect(instant deadline, waker wake) = 0;
 };
 

@@ -144,10 +144,12 @@ public:
         found->log.remove(position);
   }
 
-  std::vector<destination_status> inspect() override {
+  std::vector<destination_status> inspect(std::string_view only) override {
     const std::lock_guard lock{broker_->mutex};
     std::vector<destination_status> all;
     for (const auto& [name, kept] : broker_->destinations) {
+      if (!only.empty() && name != only)
+        continue;
       auto& figures = all.emplace_back(destination_status{name, kept.log.kept()});
       for (const auto& [group_name, member] : kept.groups)
         if (!member.temporary())

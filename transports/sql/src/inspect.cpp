@@ -7,6 +7,10 @@
 namespace mailroom::sql {
 namespace {
 
+#define SELECT_GROUPS \
+  "SELECT d.name, d.kept, g.name FROM mailroom_destinations d LEFT JOIN mailroom_groups g " \
+  "ON g.destination_id = d.id AND g.abandoned_at = 0 "
+
 class group_counter {
 public:
   group_counter(session& link, const std::string& destination, const std::string& name)
@@ -87,16 +91,18 @@ private:
 
 } // namespace
 
-std::vector<destination_status> inspect(session& link) {
+std::vector<destination_status> inspect(session& link, std::string_view only) {
   std::vector<destination_status> all;
-  link.run("SELECT d.name, d.kept, g.name FROM mailroom_destinations d LEFT JOIN mailroom_groups g "
-           "ON g.destination_id = d.id AND g.abandoned_at = 0 ORDER BY d.name, g.name",
-           {}, [&](const row& found) {
-             if (all.empty() || all.back().name != found.bytes(0))
-               all.push_back({std::string{found.bytes(0)}, found.integer(1)});
-             if (const auto group = found.bytes(2); !group.empty())
-               all.back().groups.push_back({std::string{group}});
-           });
+  const auto add = [&](const row& found) {
+    if (all.empty() || all.back().name != found.bytes(0))
+      all.push_back({std::string{found.bytes(0)}, found.integer(1)});
+    if (const auto group = found.bytes(2); !group.empty())
+      all.back().groups.push_back({std::string{group}});
+  };
+  if (only.empty())
+    link.run(SELECT_GROUPS "ORDER BY d.name, g.name", {}, add);
+  else
+    link.run(SELECT_GROUPS "WHERE d.name = ? ORDER BY g.name", {only}, add);
   for (auto& destination : all)
     for (auto& group : destination.groups)
       group = group_counter{link, destination.name, group.name}.count();

@@ -5,6 +5,6 @@
 namespace mailroom::sql {
 
 /// Only reads.
-std::vector<destination_status> inspect(session& link);
+std::vector<destination_status> inspect(session& link, std::string_view only);
 
 } // namespace mailroom::sql

@@ -122,9 +122,9 @@ public:
     link_->commit();
   }
 
-  std::vector<destination_status> inspect() override {
+  std::vector<destination_status> inspect(std::string_view only) override {
     link_->begin(access::read);
-    auto all = sql::inspect(*link_);
+    auto all = sql::inspect(*link_, only);
     link_->commit();
     return all;
   }
