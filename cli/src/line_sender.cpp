@@ -24,6 +24,10 @@ std::string sent_before(std::size_t number, std::size_t count) {
                      : fmt::format("only lines 1-{} were sent", number - 1);
 }
 
+bool is_blank(const line& each) {
+  return each.text.find_first_not_of(" \t") == std::string_view::npos;
+}
+
 class line_sender {
 public:
   line_sender(app& sender, const std::string& destination, const send_options& options,
@@ -35,12 +39,16 @@ public:
   }
 
   void send_all(line_reader& input) {
-    for (auto lines = read(input); !lines.empty(); lines = read(input))
+    for (auto lines = read(input); !lines.empty(); lines = read(input)) {
+      // Spaces may be a payload, but they are no JSON value.
+      if (!key_field_.empty())
+        std::erase_if(lines, is_blank);
       for (std::span<const line> rest{lines}; !rest.empty();) {
         const auto batch = rest.first(batch_size(rest));
         send(batch);
         rest = rest.subspan(batch.size());
       }
+    }
   }
 
 private:

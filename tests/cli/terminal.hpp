@@ -1,0 +1,68 @@
+#pragma once
+
+#include "support/process.hpp"
+#include "support/scratch.hpp"
+
+#include <catch2/catch.hpp>
+
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+#include <utility>
+
+namespace mailroom::test {
+
+/// An empty folder in which lines of bash find the built command.
+class terminal {
+public:
+  scratch folder;
+
+  /// To signal the command itself, start `script` with `exec`.
+  command script(const std::string& text) const {
+    return {.args = {"bash", "-euo", "pipefail", "-c", text},
+            .env = {{"PATH", std::string{MAILROOM_BIN ":"} + std::getenv("PATH")}},
+            .cwd = folder.path()};
+  }
+
+  finished run(const std::string& text, std::string input = {}) const {
+    auto what = script(text);
+    what.input = std::move(input);
+    return test::run(what);
+  }
+
+  /// The output of a script that must succeed.
+  std::string out(const std::string& text, std::string input = {}) const {
+    const auto result = run(text, std::move(input));
+    INFO(text << "\n" << result.err);
+    REQUIRE(result.status == 0);
+    return result.out;
+  }
+
+  /// The one line of error from a script that must fail with `status`.
+  std::string error(int status, const std::string& text, std::string input = {}) const {
+    const auto result = run(text, std::move(input));
+    INFO(text << "\n" << result.err);
+    CHECK(result.status == status);
+    CHECK(lines_of(result.err).size() == 1);
+    return result.err;
+  }
+
+  /// Takes `count` messages from the destination `q`, as the group that `work` has by default.
+  std::string take(int count, const std::string& options = "") const {
+    return out("mailroom listen q --group mailroom --count " + std::to_string(count) + " " +
+               options);
+  }
+
+  /// How many messages the only destination keeps.
+  int kept() const {
+    const auto status = out("mailroom status --json");
+    const std::string label = "\"kept\":";
+    const auto at = status.find(label);
+    return at == std::string::npos ? 0 : std::stoi(status.substr(at + label.size()));
+  }
+
+  /// Checks that the next message is still on its first attempt.
+  void check_untried() const { CHECK_THAT(take(1, "--json"), Catch::Contains(R"("attempt":1,)")); }
+};
+
+} // namespace mailroom::test
