@@ -9,14 +9,14 @@ using transports::outcome;
 template <class Visit>
 void group::each_unleased(Visit visit) const {
   for (const auto& item : fresh_)
-    visit(item, item.body().due_at());
+    visit(item, item.due_at());
   for (const auto& [rank, item] : ready_)
     visit(item, std::optional<timestamp>{});
   for (const auto& [due, item] : waiting_)
     visit(item, std::optional{due});
   for (const auto& [key, items] : behind_key_)
     for (const auto& item : items)
-      visit(item, item.body().due_at());
+      visit(item, item.due_at());
 }
 
 group::group(message_log& log, const transports::group_spec& spec, duration lease)
@@ -153,7 +153,9 @@ bool group::become_ordered() {
   if (!leases_.empty())
     return false;
   std::deque<entry> all;
-  each_unleased([&](const entry& item, auto) { all.push_back({item.stored, item.history}); });
+  each_unleased([&](const entry& item, std::optional<timestamp> due) {
+    all.push_back({item.stored, item.history, false, due});
+  });
   std::ranges::sort(all, {}, [](const entry& item) { return item.stored->first; });
   fresh_ = std::move(all);
   fresh_specials_ =
@@ -180,7 +182,7 @@ void group::sort_next_fresh(bool ordered, timestamp now) {
 }
 
 void group::line_up(const entry& item, timestamp now) {
-  if (const auto due = item.body().due_at(); due && *due > now)
+  if (const auto due = item.due_at(); due && *due > now)
     waiting_.emplace(*due, item);
   else
     make_ready(item);

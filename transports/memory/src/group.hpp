@@ -38,8 +38,10 @@ private:
     message_log::handle stored;
     transports::history history{};
     bool heads_key = false;
+    std::optional<timestamp> retry_at{}; // Of a retry that has to line up again.
 
     const message& body() const { return stored->second.body; }
+    std::optional<timestamp> due_at() const { return retry_at ? retry_at : body().due_at(); }
   };
 
   struct lease {

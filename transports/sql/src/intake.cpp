@@ -21,17 +21,22 @@ class sorter {
 public:
   sorter(locked_group& group, bool ordered) : group_{group}, ordered_{ordered} {}
 
-  void add(position at, record item, transports::history history = {}) {
+  void add(position at, record item, transports::history history = {}, std::int64_t retry_at = 0) {
     slice wanted{.priority = item.priority(),
                  .chain = ordered_ ? chain_of(item.key()) : unordered_chain,
                  .history = history};
     // A key's slice waits only when its first message turns out not to be due.
     if (const auto due = item.due_at(); due && !wanted.keyed())
       wanted.wait_until(due->time_since_epoch().count(), group_.now);
+    if (retry_at > 0)
+      wanted.wait_until(retry_at, group_.now);
 
-    const auto [found, added] = open_.try_emplace(
-        {wanted.chain, wanted.keyed() ? 0 : wanted.priority, wanted.due_at}, made_.size());
-    const bool has_history = history.attempt > 1 || history.lapses > 0;
+    const auto [found, added] =
+        open_.try_emplace(wanted.keyed() ? kind{wanted.chain, 0, 0}
+                                         : kind{wanted.chain, wanted.priority, wanted.due_at},
+                          made_.size());
+    const bool has_history =
+        history.attempt > 1 || history.lapses > 0 || (wanted.keyed() && wanted.due_at > 0);
     if (added || has_history || at - made_[found->second].positions.front() >= widest_slice) {
       found->second = made_.size();
       made_.push_back(wanted);
@@ -50,17 +55,21 @@ public:
         chains.push_back(next.chain);
     auto in_use = group_.slices.chains_in_use(chains);
     for (auto& next : made_) {
-      if (next.keyed() && !in_use.insert(next.chain).second)
+      if (next.keyed() && !in_use.insert(next.chain).second) {
         next.state = slice_state::behind;
+        next.due_at = 0;
+      }
       group_.slices.add(std::move(next));
     }
   }
 
 private:
+  using kind = std::tuple<std::int64_t, int, std::int64_t>;
+
   locked_group& group_;
   bool ordered_;
   std::vector<slice> made_;
-  std::map<std::tuple<std::int64_t, int, std::int64_t>, std::size_t> open_;
+  std::map<kind, std::size_t> open_;
 };
 
 } // namespace
@@ -89,23 +98,23 @@ adoption adopt_unordered(locked_group& group) {
   if (std::ranges::any_of(left, &slice::leased))
     return adoption::held_by_others;
 
-  std::map<position, transports::history> histories;
+  std::map<position, const slice*> origins;
   for (const auto& next : left) {
-    if (histories.size() >= one_step.messages)
+    if (origins.size() >= one_step.messages)
       break;
     for (const auto at : next.positions)
-      histories.emplace(at, next.history);
+      origins.emplace(at, &next);
     group.slices.erase(next.id);
   }
   std::vector<position> positions;
-  positions.reserve(histories.size());
-  for (const auto& [at, history] : histories)
+  positions.reserve(origins.size());
+  for (const auto& [at, origin] : origins)
     positions.push_back(at);
 
   sorter sorted{group, true};
   group.log.read(group.log.chunks_holding(positions), [&](position at, record item) {
-    if (const auto found = histories.find(at); found != histories.end())
-      sorted.add(at, item, found->second);
+    if (const auto found = origins.find(at); found != origins.end())
+      sorted.add(at, item, found->second->history, found->second->due_at);
   });
   sorted.store();
   return group.slices.unordered(1).empty() ? adoption::complete : adoption::more;
