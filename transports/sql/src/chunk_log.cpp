@@ -196,7 +196,7 @@ void chunk_log::read(std::span<const chunk> chunks, const visitor& visit) const 
 
 std::int64_t chunk_log::thin(std::span<const chunk> chunks,
                              const std::function<bool(position)>& keep) {
-  std::vector<value> changed;
+  std::vector<position> changed;
   std::vector<chunk> split;
   std::int64_t dropped = 0;
   for (const auto& next : chunks) {
@@ -206,7 +206,7 @@ std::int64_t chunk_log::thin(std::span<const chunk> chunks,
     if (kept == next.count())
       continue;
     dropped += next.count() - kept;
-    changed.insert(changed.end(), {destination_, next.last});
+    changed.push_back(next.last);
     if (kept > 0)
       split.push_back(next);
   }
@@ -229,11 +229,16 @@ std::int64_t chunk_log::thin(std::span<const chunk> chunks,
     offset += std::ssize(item.packed());
   });
 
-  link_.run_each("DELETE FROM mailroom_chunks WHERE destination_id = ? AND last_position = ?",
-                 changed, {});
+  link_.run("DELETE FROM mailroom_chunks WHERE destination_id = ? AND last_position {in_list}",
+            {destination_, any_of{changed}});
   writer rows{*this};
-  for (const auto& next : survivors)
-    rows.add(next.at, next.offset, chunk_at(split, next.at)->stored_at, next.body);
+  const chunk* source = nullptr;
+  for (const auto& next : survivors) {
+    // Pieces of two chunks are never joined: a reader who listed one of them must find its pieces.
+    if (std::exchange(source, chunk_at(split, next.at)) != chunk_at(split, next.at))
+      rows.flush();
+    rows.add(next.at, next.offset, source->stored_at, next.body);
+  }
   rows.flush();
   link_.run("UPDATE mailroom_destinations SET kept = kept - ? WHERE id = ?",
             {dropped, destination_});

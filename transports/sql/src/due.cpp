@@ -2,7 +2,7 @@
 
 #include "group.hpp"
 
-#include <set>
+#include <map>
 
 namespace mailroom::sql {
 namespace {
@@ -11,20 +11,27 @@ using namespace std::chrono_literals;
 
 constexpr std::int64_t slices_a_step = 2048;
 
+struct due_group {
+  std::int64_t id = 0;
+  std::vector<std::int64_t> slices;
+};
+
 struct due_rows {
   std::int64_t seen_at = 0;
-  std::set<std::int64_t> groups;
-  std::vector<std::pair<std::int64_t, std::int64_t>> slices;
+  std::map<std::pair<std::string, std::string>, due_group> groups; // In the order of locking.
   std::vector<std::int64_t> abandoned_groups;
 };
 
 due_rows find_due(session& link) {
   due_rows due{link.now()};
-  link.run("SELECT group_id, id FROM mailroom_slices WHERE due_at > 0 AND due_at <= ? "
-           "ORDER BY due_at LIMIT ?",
+  link.run("SELECT d.name, g.name, g.id, s.id FROM (SELECT group_id, id FROM mailroom_slices "
+           "WHERE due_at > 0 AND due_at <= ? ORDER BY due_at LIMIT ?) s "
+           "JOIN mailroom_groups g ON g.id = s.group_id "
+           "JOIN mailroom_destinations d ON d.id = g.destination_id",
            {due.seen_at, slices_a_step}, [&](const row& found) {
-             due.groups.insert(found.integer(0));
-             due.slices.emplace_back(found.integer(0), found.integer(1));
+             auto& group = due.groups[{std::string{found.bytes(0)}, std::string{found.bytes(1)}}];
+             group.id = found.integer(2);
+             group.slices.push_back(found.integer(3));
            });
   link.run("SELECT id FROM mailroom_groups WHERE abandoned_at BETWEEN 1 AND ?", {due.seen_at},
            [&](const row& found) { due.abandoned_groups.push_back(found.integer(0)); });
@@ -35,26 +42,27 @@ due_rows find_due(session& link) {
 /// or an outage; the first step proves that writing works again, and gives it a moment to do so.
 void move(session& link, const due_rows& due, duration lease) {
   const auto grace = std::min<duration>(lease / 2, 500ms).count();
-  for (const auto group : due.groups)
-    link.run("SELECT id FROM mailroom_groups WHERE id = ?{for_update}", {group}, [](const row&) {});
+  std::vector<value> ids;
+  ids.reserve(due.groups.size());
+  for (const auto& [names, group] : due.groups)
+    ids.emplace_back(group.id);
+  link.run_each("SELECT id FROM mailroom_groups WHERE id = ?{for_update}", ids, [](const row&) {});
 
   const auto now = link.now();
   // Whatever held this transaction up may have held up the holders too.
   const bool was_held_up = now - due.seen_at > grace / 2;
   const std::int64_t lapsing = was_held_up ? -1 : static_cast<int>(slice_state::overdue);
-  std::vector<value> to_ready;
-  std::vector<value> to_overdue;
-  for (const auto& [group, id] : due.slices) {
-    to_ready.insert(to_ready.end(), {group, id, now, lapsing});
-    to_overdue.insert(to_overdue.end(), {now + grace, group, id, now});
+  for (const auto& [names, group] : due.groups) {
+    // The `+ 0` keeps planners to the primary key.
+    link.run("UPDATE mailroom_slices SET lapses = lapses + CASE WHEN state = 3 THEN 1 ELSE 0 END, "
+             "state = 0, due_at = 0 "
+             "WHERE group_id = ? AND id {in_list} AND due_at + 0 <= ? AND state + 0 IN (1, ?)",
+             {group.id, any_of{group.slices}, now, lapsing});
+    link.run("UPDATE mailroom_slices SET state = 3, due_at = ? "
+             "WHERE group_id = ? AND id {in_list} AND due_at + 0 <= ? AND state + 0 IN (2, 3)",
+             {now + grace, group.id, any_of{group.slices}, now});
+    link.announce(names.first);
   }
-  link.run_each("UPDATE mailroom_slices SET lapses = lapses + CASE WHEN state = 3 THEN 1 ELSE 0 "
-                "END, state = 0, due_at = 0 "
-                "WHERE group_id = ? AND id = ? AND due_at <= ? AND state IN (1, ?)",
-                to_ready, {});
-  link.run_each("UPDATE mailroom_slices SET state = 3, due_at = ? "
-                "WHERE group_id = ? AND id = ? AND due_at <= ? AND state IN (2, 3)",
-                to_overdue, {});
 
   if (!was_held_up)
     for (const auto group : due.abandoned_groups)
@@ -79,16 +87,12 @@ transports::upkeep look_ahead(session& link) {
 transports::upkeep move_due(session& link, duration lease) {
   link.begin(access::read);
   const auto due = find_due(link);
-  const bool has_due = !due.slices.empty() || !due.abandoned_groups.empty();
-  if (has_due) {
+  if (!due.groups.empty() || !due.abandoned_groups.empty()) {
     link.commit();
     link.begin(access::write);
     move(link, due, lease);
   }
   auto ahead = look_ahead(link);
-  if (has_due)
-    for (const auto& destination : ahead.with_work)
-      link.announce(destination);
   link.commit();
   return ahead;
 }

@@ -7,8 +7,8 @@
 namespace mailroom::sql {
 namespace {
 
-#define SELECT_GROUPS \
-  "SELECT d.name, d.kept, g.name FROM mailroom_destinations d LEFT JOIN mailroom_groups g " \
+#define SELECT_GROUPS                                                                              \
+  "SELECT d.name, d.kept, g.name FROM mailroom_destinations d LEFT JOIN mailroom_groups g "        \
   "ON g.destination_id = d.id AND g.abandoned_at = 0 "
 
 class group_counter {
@@ -36,8 +36,10 @@ private:
 
   void count_slices() {
     // Of a key's slice, only the first message is in the slice's state.
-    link_.run("SELECT state, pending, SUM(CASE WHEN key_chain > 1 THEN 1 ELSE messages END), "
-              "SUM(messages), MIN(first_position) FROM (SELECT state, key_chain, messages, "
+    link_.run("SELECT state, pending, "
+              "CAST(SUM(CASE WHEN key_chain > 1 THEN 1 ELSE messages END) AS {integer}), "
+              "CAST(SUM(messages) AS {integer}), MIN(first_position) "
+              "FROM (SELECT state, key_chain, messages, "
               "first_position, CASE WHEN due_at > ? THEN 1 ELSE 0 END AS pending "
               "FROM mailroom_slices WHERE group_id = ?) s GROUP BY state, pending",
               {now_, row_.id}, [&](const row& found) {
@@ -60,7 +62,8 @@ private:
       if (at >= row_.next_position && !item.is_special())
         add(figures_.ready, 1, at);
     });
-    link_.run("SELECT SUM(last_position - first_position + 1 - specials), MIN(first_position) "
+    link_.run("SELECT CAST(SUM(last_position - first_position + 1 - specials) AS {integer}), "
+              "MIN(first_position) "
               "FROM mailroom_chunks WHERE destination_id = ? AND last_position > ? "
               "AND last_position - first_position + 1 > specials",
               {row_.destination, first.front().last},

@@ -17,7 +17,7 @@ struct step {
 // A released step never changes: add steps with the next version. docs/architecture.md explains
 // the tables.
 constexpr std::array steps{
-    step{1, "CREATE TABLE mailroom_schema (version BIGINT NOT NULL PRIMARY KEY)"},
+    step{1, "CREATE TABLE mailroom_schema (version BIGINT NOT NULL PRIMARY KEY){table}"},
     step{1, R"(CREATE TABLE mailroom_destinations (
   id {serial_key},
   name {name} NOT NULL UNIQUE,
@@ -26,7 +26,7 @@ constexpr std::array steps{
   special_end BIGINT NOT NULL DEFAULT 0,
   kept BIGINT NOT NULL DEFAULT 0,
   trimmed_to BIGINT NOT NULL DEFAULT 0,
-  retrim_at BIGINT NOT NULL DEFAULT 0))"},
+  retrim_at BIGINT NOT NULL DEFAULT 0){table})"},
     step{1, R"(CREATE TABLE mailroom_chunks (
   destination_id BIGINT NOT NULL,
   last_position BIGINT NOT NULL,
@@ -36,7 +36,8 @@ constexpr std::array steps{
   specials BIGINT NOT NULL,
   stored_at BIGINT NOT NULL,
   records {bytes} NOT NULL,
-  PRIMARY KEY (destination_id, last_position)))"},
+  PRIMARY KEY (destination_id, last_position)){table})"},
+    step{1, "{tune_chunks}"},
     step{1, R"(CREATE TABLE mailroom_groups (
   id {serial_key},
   destination_id BIGINT NOT NULL,
@@ -47,7 +48,7 @@ constexpr std::array steps{
   next_slice BIGINT NOT NULL,
   expired BIGINT NOT NULL DEFAULT 0,
   abandoned_at BIGINT NOT NULL,
-  UNIQUE (destination_id, name)))"},
+  UNIQUE (destination_id, name)){table})"},
     step{1, R"(CREATE TABLE mailroom_slices (
   group_id BIGINT NOT NULL,
   id BIGINT NOT NULL,
@@ -62,10 +63,12 @@ constexpr std::array steps{
   messages BIGINT NOT NULL,
   positions {bytes} NOT NULL,
   PRIMARY KEY (group_id, id)){keyed_table})"},
+    step{1, "{tune_slices}"},
+    // No two indexes start alike, so a planner that knows nothing of the table cannot mix them up.
     step{1, "CREATE INDEX mailroom_slices_state ON mailroom_slices "
-            "(group_id, state, urgency, first_position)"},
+            "(state, group_id, urgency, first_position)"},
     step{1, "CREATE INDEX mailroom_slices_chain ON mailroom_slices "
-            "(group_id, key_chain, first_position)"},
+            "(key_chain, group_id, first_position)"},
     step{1, "CREATE INDEX mailroom_slices_due ON mailroom_slices (due_at){only_due}"},
 };
 
@@ -87,22 +90,30 @@ std::int64_t readable_version(session& link, const std::string& database_name) {
 
 } // namespace
 
-void migrate(session& link, const std::string& database_name) {
+void migrate(session& link, const database& engine) {
   link.begin(access::read);
-  const bool current = readable_version(link, database_name) == newest;
+  const bool current = readable_version(link, engine.name()) == newest;
   link.commit();
   if (current)
     return;
 
   link.begin(access::migrate);
   // Another process may have done the work while this one waited for the lock.
-  if (const auto version = readable_version(link, database_name); version < newest) {
+  if (const auto version = readable_version(link, engine.name()); version < newest) {
     for (const auto& next : steps)
-      if (next.version > version)
+      if (next.version > version && !engine.dialect().render(next.sql.text).empty())
         link.run(next.sql);
     link.run("INSERT INTO mailroom_schema (version) VALUES (?)", {newest});
   }
   link.commit();
+}
+
+std::string schema_script(const dialect& spelling) {
+  std::string script;
+  for (const auto& next : steps)
+    if (const auto text = spelling.render(next.sql.text); !text.empty())
+      script += text + ";\n";
+  return script + fmt::format("INSERT INTO mailroom_schema (version) VALUES ({});\n", newest);
 }
 
 } // namespace mailroom::sql

@@ -6,6 +6,9 @@ namespace mailroom::sql {
 
 /// Brings the tables up to this release's version. Any number of processes may do so at once.
 /// Throws needs_repair, having written nothing, if a later release made them.
-void migrate(session& link, const std::string& database_name);
+void migrate(session& link, const database& engine);
+
+/// What migrate() runs on an empty database.
+std::string schema_script(const dialect& spelling);
 
 } // namespace mailroom::sql

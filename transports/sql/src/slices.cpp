@@ -3,7 +3,6 @@
 #include <mailroom/detail/varint.hpp>
 
 #include <algorithm>
-#include <array>
 
 namespace mailroom::sql {
 namespace {
@@ -61,15 +60,15 @@ std::vector<value> paired_with(std::int64_t group, std::span<const std::int64_t>
 
 } // namespace
 
-std::vector<slice> slice_table::select(statement sql, std::span<const value> parameters) {
+std::vector<slice> slice_table::select(statement sql, std::initializer_list<value> parameters) {
   flush();
   std::vector<slice> found;
-  link_.run_each(sql, parameters, [&](const row& next) { found.push_back(read_slice(next)); });
+  link_.run(sql, parameters, [&](const row& next) { found.push_back(read_slice(next)); });
   return found;
 }
 
 std::vector<slice> slice_table::by_id(std::span<const std::int64_t> ids) {
-  return select(SELECT_SLICES "id = ?", paired_with(group_, ids));
+  return select(SELECT_SLICES "id {in_list}", {group_, any_of{ids}});
 }
 
 std::vector<slice> slice_table::ready(std::size_t messages) {
@@ -87,16 +86,16 @@ std::vector<slice> slice_table::ready(std::size_t messages) {
 }
 
 std::vector<slice> slice_table::unordered(std::int64_t limit) {
-  return select(SELECT_SLICES "key_chain = 0 ORDER BY first_position LIMIT ?",
-                std::array<value, 2>{group_, limit});
+  return select(SELECT_SLICES "key_chain = 0 ORDER BY first_position LIMIT ?", {group_, limit});
 }
 
 std::set<std::int64_t> slice_table::chains_in_use(std::span<const std::int64_t> chains) {
   flush();
   std::set<std::int64_t> used;
-  link_.run_each(
-      "SELECT key_chain FROM mailroom_slices WHERE group_id = ? AND key_chain = ? LIMIT 1",
-      paired_with(group_, chains), [&](const row& next) { used.insert(next.integer(0)); });
+  link_.run_each("SELECT key_chain FROM mailroom_slices WHERE group_id = ? AND key_chain = ? "
+                 "ORDER BY first_position LIMIT 1",
+                 paired_with(group_, chains),
+                 [&](const row& next) { used.insert(next.integer(0)); });
   return used;
 }
 
@@ -127,7 +126,7 @@ void slice_table::advance_chain(slice head) {
   head.state = slice_state::ready;
   head.due_at = 0;
   if (head.positions.empty())
-    ended_chains_.insert(ended_chains_.end(), {group_, head.chain});
+    ended_chains_.push_back(head.chain);
   replace(std::move(head));
 }
 
@@ -139,8 +138,9 @@ void slice_table::store(slice row) {
 }
 
 void slice_table::flush() {
-  link_.run_each("DELETE FROM mailroom_slices WHERE group_id = ? AND id = ?",
-                 std::exchange(erased_, {}), {});
+  link_.run("DELETE FROM mailroom_slices WHERE group_id = ? AND id {in_list}",
+            {group_, any_of{erased_}});
+  erased_.clear();
 
   std::vector<std::string> packed;
   packed.reserve(stored_.size());
@@ -155,15 +155,15 @@ void slice_table::flush() {
   link_.run_each("INSERT INTO mailroom_slices (group_id, id, state, urgency, first_position, "
                  "key_chain, due_at, attempt, lapses, deaths, messages, positions) "
                  "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                 rows, {});
+                 rows);
 
   std::vector<std::int64_t> next_in_chain;
   link_.run_each("SELECT id FROM mailroom_slices WHERE group_id = ? AND key_chain = ? "
                  "ORDER BY first_position LIMIT 1",
-                 std::exchange(ended_chains_, {}),
+                 paired_with(group_, std::exchange(ended_chains_, {})),
                  [&](const row& next) { next_in_chain.push_back(next.integer(0)); });
-  link_.run_each("UPDATE mailroom_slices SET state = 0 WHERE group_id = ? AND id = ?",
-                 paired_with(group_, next_in_chain), {});
+  link_.run("UPDATE mailroom_slices SET state = 0 WHERE group_id = ? AND id {in_list}",
+            {group_, any_of{next_in_chain}});
   freed_work_ = freed_work_ || !next_in_chain.empty();
 }
 

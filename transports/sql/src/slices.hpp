@@ -63,7 +63,7 @@ public:
 
   /// Stores it under a new id, which it returns.
   std::int64_t add(slice added);
-  void erase(std::int64_t id) { erased_.insert(erased_.end(), {group_, id}); }
+  void erase(std::int64_t id) { erased_.push_back(id); }
   /// Stores it under the id that it has. With no positions left it is only erased.
   void replace(slice changed);
   /// Takes the first message off a keyed slice, and lets the next of its key through.
@@ -76,15 +76,15 @@ public:
   std::optional<std::int64_t> earliest_due() const { return earliest_due_; }
 
 private:
-  std::vector<slice> select(statement sql, std::span<const value> parameters);
+  std::vector<slice> select(statement sql, std::initializer_list<value> parameters);
   void store(slice row);
 
   session& link_;
   std::int64_t group_;
   std::int64_t next_id_;
-  std::vector<value> erased_;
+  std::vector<std::int64_t> erased_;
   std::vector<slice> stored_;
-  std::vector<value> ended_chains_;
+  std::vector<std::int64_t> ended_chains_;
   bool freed_work_ = false;
   std::optional<std::int64_t> earliest_due_;
 };

@@ -1,6 +1,7 @@
 #include "claim.hpp"
 #include "due.hpp"
 #include "inspect.hpp"
+#include "poller.hpp"
 #include "retention.hpp"
 #include "schema.hpp"
 #include "settle.hpp"
@@ -28,10 +29,24 @@ auto name_of(const group_spec& spec) {
   return std::tie(spec.destination, spec.name);
 }
 
+/// What a transport's connections share.
+struct store {
+  store(std::unique_ptr<database> engine, const settings& from)
+      : engine{std::move(engine)}, terms{from}, timeout{from.time("mailroom.messaging.timeout")} {}
+
+  std::unique_ptr<database> engine;
+  transports::terms terms;
+  duration timeout;
+  poller::local_sends sends;
+};
+
 class sql_connection final : public connection {
 public:
-  sql_connection(std::unique_ptr<session> link, const terms& terms)
-      : link_{std::move(link)}, terms_{terms} {}
+  sql_connection(std::shared_ptr<store> shared, instant deadline, waker wake)
+      : store_{std::move(shared)}, wake_{std::move(wake)},
+        link_{store_->engine->open(deadline, wake_)} {
+    migrate(*link_, *store_->engine);
+  }
 
   void set_deadline(instant deadline) override { link_->set_deadline(deadline); }
 
@@ -60,6 +75,10 @@ public:
       const auto& [destination, messages] = *batch[outer];
       auto& records = accepted[destination];
       for (std::size_t inner = 0; inner < messages.size(); ++inner) {
+        if (auto why = link_->refuses_size(messages[inner].packed().size())) {
+          refused.push_back({outer, inner, std::move(*why)});
+          continue;
+        }
         if (const auto only = messages[inner].only_group(); !only.empty()) {
           const auto [exists, first] = groups.try_emplace({destination, only});
           if (first)
@@ -78,6 +97,7 @@ public:
       link_->announce(destination);
     }
     link_->commit();
+    store_->sends.note();
     return refused;
   }
 
@@ -142,38 +162,49 @@ private:
     if (group.slices.freed_work())
       link_->announce(spec.destination);
     if (request.fetch.messages > 0 && reply.messages.empty())
-      link_->watch(spec.destination);
+      watch(spec.destination);
     if (!request.settle.empty())
       retention_.note(spec.destination);
   }
 
+  void watch(const std::string& destination) {
+    if (!wake_ || link_->watch(destination))
+      return;
+    if (!poller_)
+      poller_.emplace(*store_->engine, store_->sends, wake_, store_->timeout);
+    poller_->watch(destination);
+  }
+
+  std::shared_ptr<store> store_;
+  const terms& terms_ = store_->terms;
+  waker wake_;
+  std::optional<poller> poller_; // Before the session, whose locks must not wait for its thread.
   std::unique_ptr<session> link_;
-  terms terms_;
   retention retention_{terms_};
 };
 
 class sql_transport final : public transport {
 public:
-  sql_transport(std::unique_ptr<database> engine, const settings& from)
-      : engine_{std::move(engine)}, terms_{from} {}
+  explicit sql_transport(std::shared_ptr<store> shared) : store_{std::move(shared)} {}
 
   transports::capabilities capabilities() const override { return {}; }
 
+  std::string schema_script() const override {
+    return sql::schema_script(store_->engine->dialect());
+  }
+
   std::unique_ptr<connection> connect(instant deadline, waker wake) override {
-    auto link = engine_->open(deadline, std::move(wake));
-    migrate(*link, engine_->name());
-    return std::make_unique<sql_connection>(std::move(link), terms_);
+    return std::make_unique<sql_connection>(store_, deadline, std::move(wake));
   }
 
 private:
-  std::unique_ptr<database> engine_;
-  terms terms_;
+  std::shared_ptr<store> store_;
 };
 
 } // namespace
 
 std::unique_ptr<transport> make_transport(std::unique_ptr<database> engine, const settings& from) {
-  return std::make_unique<sql_transport>(std::move(engine), from);
+  return std::make_unique<sql_transport>(std::make_shared<store>(std::move(engine), from));
 }
 
 } // namespace mailroom::sql

@@ -41,7 +41,6 @@ public:
       }
       main_.run("BEGIN IMMEDIATE");
     }
-    now_ = wall_now().time_since_epoch().count();
   }
 
   void commit() override {
@@ -55,17 +54,20 @@ public:
     turn_.unlock();
   }
 
-  void run_each(sql::statement sql, std::span<const sql::value> parameters,
-                const sql::row_reader& reader) override {
-    main_.run_each(sql, parameters, reader);
-  }
-
-  std::int64_t now() override { return now_; }
+  std::int64_t now() override { return wall_now().time_since_epoch().count(); }
   void announce(const std::string& destination) override { announced_.push_back(destination); }
   // Only write transactions watch, and nobody can commit during one.
-  void watch(const std::string& destination) override { bell_->watch(destination); }
+  bool watch(const std::string& destination) override {
+    bell_->watch(destination);
+    return true;
+  }
 
 private:
+  void execute(sql::statement sql, std::span<const sql::value> parameters, std::size_t runs,
+               const sql::row_reader& reader) override {
+    main_.execute(sql, parameters, runs, reader);
+  }
+
   /// Before SQLite 3.51.3, a checkpoint that overlaps a commit can lose committed pages. So it
   /// runs on a second handle while the first holds the write lock.
   void checkpoint() {
@@ -95,7 +97,6 @@ private:
   transports::waker wake_;
   std::optional<doorbell> bell_;
   std::vector<std::string> announced_;
-  std::int64_t now_ = 0;
 };
 
 class file_database final : public sql::database {
@@ -105,6 +106,7 @@ public:
       : path_{std::filesystem::absolute(path)}, name_{fmt::format("'{}'", path_)} {}
 
   const std::string& name() const override { return name_; }
+  const sql::dialect& dialect() const override { return sqlite::dialect; }
 
   std::unique_ptr<sql::session> open(instant deadline, transports::waker wake) override {
     // SQLite takes a file of one byte for an empty one, and would overwrite it.

@@ -78,8 +78,6 @@ void doorbell::ring(std::span<const std::string> destinations) {
 }
 
 void doorbell::watch(const std::string& destination) {
-  if (!wake_)
-    return;
   auto& counter = counter_of(destination);
   {
     const std::lock_guard lock{mutex_};

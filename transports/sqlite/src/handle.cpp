@@ -10,20 +10,23 @@
 #include <thread>
 
 namespace mailroom::sqlite {
-namespace {
 
-using namespace std::chrono_literals;
-
-constexpr sql::dialect dialect{
+constinit const sql::dialect dialect{
     .serial_key = "INTEGER PRIMARY KEY AUTOINCREMENT",
     .name = "TEXT",
     .bytes = "BLOB",
+    .integer = "INTEGER",
     .keyed_table = " WITHOUT ROWID",
     .only_due = " WHERE due_at > 0",
     .for_update = "", // A write transaction has the whole file to itself.
+    .in_list = "= ?",
     .if_name_free = " ON CONFLICT (name) DO NOTHING",
     .has_schema = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = 'mailroom_schema'",
 };
+
+namespace {
+
+using namespace std::chrono_literals;
 
 class current_row final : public sql::row {
 public:
@@ -157,23 +160,41 @@ sqlite3_stmt* handle::prepared(sql::statement sql) {
   return known.get();
 }
 
-void handle::run_each(sql::statement sql, std::span<const sql::value> parameters,
-                      const sql::row_reader& reader) {
+void handle::execute(sql::statement sql, std::span<const sql::value> parameters, std::size_t runs,
+                     const sql::row_reader& reader) {
   auto* statement = prepared(sql);
-  const int arity = sqlite3_bind_parameter_count(statement);
-  const current_row row{statement};
-  for (auto runs = arity == 0 ? 1 : parameters.size() / arity; runs > 0; --runs) {
-    const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> reset{statement, sqlite3_reset};
-    for (int index = 0; index < arity; ++index)
-      check(bind(statement, index + 1, parameters[index]));
-    parameters = parameters.subspan(arity);
-
-    int code = SQLITE_OK;
-    while ((code = sqlite3_step(statement)) == SQLITE_ROW)
-      if (reader)
-        reader(row);
-    check(code == SQLITE_DONE ? SQLITE_OK : code);
+  for (; runs > 0; --runs, parameters = parameters.subspan(sql.arity)) {
+    const sql::any_of* list = nullptr;
+    int list_index = 0;
+    int index = 0;
+    for (const auto& parameter : parameters.first(sql.arity)) {
+      ++index;
+      if (std::holds_alternative<sql::any_of>(parameter)) {
+        list = &std::get<sql::any_of>(parameter);
+        list_index = index;
+      } else {
+        check(bind(statement, index, parameter));
+      }
+    }
+    if (list == nullptr) {
+      step_all(statement, reader);
+      continue;
+    }
+    for (const auto number : list->numbers) {
+      check(bind(statement, list_index, number));
+      step_all(statement, reader);
+    }
   }
+}
+
+void handle::step_all(sqlite3_stmt* statement, const sql::row_reader& reader) const {
+  const std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)> reset{statement, sqlite3_reset};
+  const current_row row{statement};
+  int code = SQLITE_OK;
+  while ((code = sqlite3_step(statement)) == SQLITE_ROW)
+    if (reader)
+      reader(row);
+  check(code == SQLITE_DONE ? SQLITE_OK : code);
 }
 
 void handle::throw_locked() const {

@@ -10,6 +10,8 @@ struct sqlite3_stmt;
 
 namespace mailroom::sqlite {
 
+extern const sql::dialect dialect;
+
 /// One SQLite connection, with its prepared statements and its errors in mailroom's terms.
 class handle {
 public:
@@ -19,9 +21,9 @@ public:
   handle(const handle&) = delete;
   handle& operator=(const handle&) = delete;
 
-  void run_each(sql::statement sql, std::span<const sql::value> parameters,
-                const sql::row_reader& reader);
-  void run(sql::statement sql, const sql::row_reader& reader = {}) { run_each(sql, {}, reader); }
+  void execute(sql::statement sql, std::span<const sql::value> parameters, std::size_t runs,
+               const sql::row_reader& reader);
+  void run(sql::statement sql, const sql::row_reader& reader = {}) { execute(sql, {}, 1, reader); }
 
   /// Turns WAL on, if the file does not have it yet.
   void use_wal();
@@ -41,6 +43,7 @@ private:
   };
 
   sqlite3_stmt* prepared(sql::statement sql);
+  void step_all(sqlite3_stmt* statement, const sql::row_reader& reader) const;
   void check(int code) const;
   bool pause_for_lock(int tries) const;
 

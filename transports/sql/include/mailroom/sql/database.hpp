@@ -8,6 +8,7 @@
 #include <functional>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,9 +21,14 @@ struct dialect {
   std::string_view serial_key;   // A generated primary key whose values are never used twice.
   std::string_view name;         // Text that is compared byte for byte.
   std::string_view bytes;        // Bytes of any length.
-  std::string_view keyed_table;  // Ends a table that is best stored in the order of its key.
+  std::string_view integer;      // What to cast to, for 64 bits.
+  std::string_view table;        // Ends a table's definition.
+  std::string_view keyed_table;  // Ends one that is best stored in the order of its key.
   std::string_view only_due;     // Ends an index, to leave out the rows with `due_at = 0`.
+  std::string_view tune_chunks;  // A statement that sets how the table is stored, if any.
+  std::string_view tune_slices;  // Likewise.
   std::string_view for_update;   // Ends a query that must lock its rows.
+  std::string_view in_list;      // Compares with an `any_of` parameter.
   std::string_view if_name_free; // Ends an insert that does nothing when its `name` is taken.
   std::string_view has_schema;   // A query with a row if the table `mailroom_schema` exists.
 
@@ -31,16 +37,29 @@ struct dialect {
 
 /// SQL with `?` parameters and a dialect's slots. It is a literal, so its address identifies it.
 struct statement {
-  consteval statement(const char* literal) : text{literal} {}
+  consteval statement(const char* literal) : text{literal} {
+    for (std::string_view rest = literal; !rest.empty(); rest.remove_prefix(1))
+      arity += rest.front() == '?' || rest.starts_with("{in_list}") ? 1 : 0;
+  }
+
+  /// For `INSERT ... VALUES (...)`, the length of what precedes VALUES. Servers take many rows
+  /// much faster in one statement.
+  std::optional<std::size_t> insert_head() const;
 
   const char* text;
+  std::size_t arity = 0;
 };
 
 struct blob {
   std::string_view bytes;
 };
 
-using value = std::variant<std::int64_t, std::string_view, blob>;
+/// An engine may as well run the statement once for each number.
+struct any_of {
+  std::span<const std::int64_t> numbers;
+};
+
+using value = std::variant<std::int64_t, std::string_view, blob, any_of>;
 
 /// Good until the callback that received it returns. NULL reads as 0 or as empty.
 class row {
@@ -73,21 +92,27 @@ public:
 
   /// Runs the statement once for each set of its parameters. With no reader, an engine may put
   /// off the round trip until the next read or the commit.
-  virtual void run_each(statement sql, std::span<const value> parameters,
-                        const row_reader& reader) = 0;
-
+  void run_each(statement sql, std::span<const value> parameters, const row_reader& reader = {});
   void run(statement sql, std::initializer_list<value> parameters = {},
            const row_reader& reader = {}) {
     run_each(sql, parameters, reader);
   }
 
-  /// The engine's clock, in milliseconds since 1970, at the start of the transaction.
+  /// The engine's clock, in milliseconds since 1970.
   virtual std::int64_t now() = 0;
+  /// Why the engine cannot take a value of this many bytes, if it cannot.
+  virtual std::optional<std::string> refuses_size(std::size_t /*bytes*/) const { return {}; }
 
   /// The commit will wake those who watch the destination, in any process.
   virtual void announce(const std::string& destination) = 0;
-  /// Calls the waker, at least once, for an announcement made after the transaction began.
-  virtual void watch(const std::string& destination) = 0;
+  /// Calls the waker, at least once, for an announcement made after the transaction began. False
+  /// if the engine has no way to.
+  virtual bool watch(const std::string& destination) = 0;
+
+protected:
+  /// As run_each, given at least one run and no empty list.
+  virtual void execute(statement sql, std::span<const value> parameters, std::size_t runs,
+                       const row_reader& reader) = 0;
 };
 
 class database {
@@ -96,6 +121,7 @@ public:
 
   /// What to call it in an error, with no secret.
   virtual const std::string& name() const = 0;
+  virtual const sql::dialect& dialect() const = 0;
   virtual std::unique_ptr<session> open(instant deadline, transports::waker wake) = 0;
 };
 
