@@ -53,6 +53,11 @@ public:
                options);
   }
 
+  /// Returns once `status --json` holds `text`.
+  void await_status(const std::string& text) const {
+    out("until [[ $(mailroom status --json) == *'" + text + "'* ]]; do sleep 0.01; done");
+  }
+
   /// How many messages the only destination keeps.
   int kept() const {
     const auto status = out("mailroom status --json");

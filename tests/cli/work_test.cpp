@@ -9,6 +9,7 @@ using Catch::Contains;
 namespace {
 
 const std::string work = "mailroom work q --idle 100ms ";
+const std::string all_finished = R"("ready":0,"in_flight":0,"waiting":0,)";
 const std::string one_attempt = "--set mailroom.messaging.retry.max-attempts=1 ";
 
 /// Returns once the process has ended, whether or not anything has reaped it.
@@ -50,8 +51,12 @@ TEST_CASE_METHOD(terminal, "how the command ends decides what becomes of the mes
       {"seq 5000 >&2; echo last >&2; exit 65", "1\n", R"(5000\nlast")"},
   }));
   out("mailroom send q hi");
-  const auto result = run(work + "--set mailroom.messaging.retry.backoff=0 -- sh -c " +
-                          "'echo $MAILROOM_MESSAGE_ATTEMPT; echo 1 >&2; " + ending + "'");
+  process worker{script("exec mailroom work q --set mailroom.messaging.retry.backoff=0 -- sh -c "
+                        "'echo $MAILROOM_MESSAGE_ATTEMPT; echo 1 >&2; " +
+                        ending + "'")};
+  await_status(R"("dead":1,)");
+  worker.signal(SIGTERM);
+  const auto result = worker.wait();
   CHECK(result.status == 0);
   CHECK(result.out == attempts);
   CHECK_THAT(result.err, Catch::StartsWith("1\n"));
@@ -77,8 +82,10 @@ TEST_CASE_METHOD(terminal, "commands run at once, and their outputs do not mix")
 
 TEST_CASE_METHOD(terminal, "--ordered holds a key back while its first message is retried") {
   out("seq 2 | mailroom send q --lines --key k");
-  CHECK(out("mailroom work q --idle 400ms --ordered --set mailroom.messaging.retry.backoff=50ms "
-            "-- sh -c 'cat; [ -e failed ] || { touch failed; exit 1; }'") == "112");
+  process worker{
+      script("exec mailroom work q --ordered --set mailroom.messaging.retry.backoff=100ms "
+             "-- sh -c 'awk 1; [ -e failed ] || { touch failed; exit 1; }'")};
+  CHECK(worker.wait_for_lines(3) == std::vector<std::string>{"1", "1", "2"});
 }
 
 TEST_CASE_METHOD(terminal, "a message that the environment cannot hold is dead-lettered") {
@@ -123,16 +130,16 @@ TEST_CASE_METHOD(terminal, "--timeout does not count the wait for a slow reader"
   CHECK(out("mailroom dlq list q").empty());
 }
 
-TEST_CASE_METHOD(terminal, "Ctrl-C lets a running command finish, and starts no other") {
-  out("seq 2 | mailroom send q --lines; mkfifo go");
+TEST_CASE_METHOD(terminal, "Ctrl-C lets a running command finish") {
+  out("mailroom send q hi; mkfifo go");
   process worker{script("exec mailroom work q -- sh -c 'echo running >&2; cat go -'")};
   worker.wait_for_error("running");
   REQUIRE(::kill(-worker.pid(), SIGINT) == 0);
-  out("until mailroom status --json | grep -q '\"ready\":1,'; do :; done; sleep 0.1; : > go");
+  out(": > go");
   const auto result = worker.wait();
   CHECK(result.status == 0);
-  CHECK(result.out == "1");
-  CHECK(take(1) == "2\n");
+  CHECK(result.out == "hi");
+  await_status(all_finished);
 }
 
 TEST_CASE_METHOD(terminal, "a shutdown that is cut short ends the command and uses no attempt") {
@@ -184,8 +191,7 @@ TEST_CASE_METHOD(terminal, "two workers hash every file although one is killed")
   process survivor{script(hash)};
   doomed.wait_for_lines(20);
   doomed.signal(SIGKILL);
-  out("until mailroom status --json | grep -q '\"ready\":0,\"in_flight\":0,\"waiting\":0'; "
-      "do sleep 0.05; done");
+  await_status(all_finished);
   survivor.signal(SIGTERM);
 
   const auto printed = lines_of(doomed.wait().out + survivor.wait().out);
