@@ -14,7 +14,7 @@ using namespace transports;
 class memory_connection;
 
 struct destination {
-  destination(const terms& terms, std::string_view name) : log{terms, holds_dead_letters(name)} {}
+  explicit destination(std::string_view name) : log{holds_dead_letters(name)} {}
 
   message_log log;
   std::map<std::string, group, std::less<>> groups;
@@ -22,10 +22,8 @@ struct destination {
 };
 
 struct broker {
-  explicit broker(const settings& from) : terms{from} {}
-
   destination& at(const std::string& name) {
-    return destinations.try_emplace(name, terms, name).first->second;
+    return destinations.try_emplace(name, name).first->second;
   }
 
   destination* find(std::string_view name) {
@@ -33,9 +31,9 @@ struct broker {
     return found == destinations.end() ? nullptr : &found->second;
   }
 
-  group& at(const group_spec& spec) {
+  group& at(const group_spec& spec, timestamp abandoned_at) {
     auto& owner = at(spec.destination);
-    return owner.groups.try_emplace(spec.name, owner.log, spec, terms.lease).first->second;
+    return owner.groups.try_emplace(spec.name, owner.log, spec, abandoned_at).first->second;
   }
 
   void wake(const std::string& name) {
@@ -44,15 +42,14 @@ struct broker {
   }
 
   std::mutex mutex;
-  transports::terms terms;
   std::map<std::string, destination, std::less<>> destinations;
   std::int64_t last_lease = 0;
 };
 
 class memory_connection final : public connection {
 public:
-  memory_connection(std::shared_ptr<broker> shared, waker wake)
-      : broker_{std::move(shared)}, wake_{std::move(wake)} {}
+  memory_connection(std::shared_ptr<broker> shared, const terms& terms, waker wake)
+      : broker_{std::move(shared)}, terms_{terms}, wake_{std::move(wake)} {}
 
   ~memory_connection() override {
     const std::lock_guard lock{broker_->mutex};
@@ -64,8 +61,9 @@ public:
 
   void declare(std::span<const group_spec> groups) override {
     const std::lock_guard lock{broker_->mutex};
+    const auto until = wall_now() + terms_.lease;
     for (const auto& spec : groups)
-      broker_->at(spec).declared(wall_now());
+      broker_->at(spec, until).keep_until(until);
   }
 
   bool forget(std::string_view name, std::string_view group) override {
@@ -103,10 +101,11 @@ public:
     for (const auto* request : batch) {
       const auto& spec = request->subscription->group;
       auto& reply = replies.emplace_back();
-      if (broker_->at(spec).exchange(*request, reply, broker_->last_lease, now))
+      auto& member = broker_->at(spec, now + terms_.lease);
+      if (member.exchange(*request, reply, broker_->last_lease, now, terms_.lease))
         broker_->wake(spec.destination);
       auto& from = broker_->at(spec.destination);
-      from.log.trim(now);
+      from.log.trim(terms_, now);
       if (request->fetch.messages > 0 && reply.messages.empty() && wake_)
         from.watchers.emplace(this, &wake_);
     }
@@ -121,10 +120,11 @@ public:
       std::erase_if(kept.groups, [now](const auto& named) { return named.second.abandoned(now); });
       bool has_work = false;
       for (auto& [group_name, member] : kept.groups) {
-        member.move_due(now, result.next_due);
+        if (member.move_due(now, result.next_due))
+          broker_->wake(name);
         has_work = has_work || member.has_work();
       }
-      kept.log.trim(now);
+      kept.log.trim(terms_, now);
       if (has_work)
         result.with_work.push_back(name);
     }
@@ -160,31 +160,34 @@ public:
 
 private:
   std::shared_ptr<broker> broker_;
+  terms terms_;
   waker wake_;
 };
 
 class memory_transport final : public transport {
 public:
-  explicit memory_transport(std::shared_ptr<broker> shared) : broker_{std::move(shared)} {}
+  memory_transport(std::shared_ptr<broker> shared, const settings& from)
+      : broker_{std::move(shared)}, terms_{from} {}
 
   transports::capabilities capabilities() const override { return {.durable = false}; }
 
   std::unique_ptr<connection> connect(instant, waker wake) override {
-    return std::make_unique<memory_connection>(broker_, std::move(wake));
+    return std::make_unique<memory_connection>(broker_, terms_, std::move(wake));
   }
 
 private:
   std::shared_ptr<broker> broker_;
+  terms terms_;
 };
 
-std::shared_ptr<broker> named_broker(const std::string& name, const settings& from) {
+std::shared_ptr<broker> named_broker(const std::string& name) {
   static std::mutex mutex;
   static std::map<std::string, std::weak_ptr<broker>> named;
   const std::lock_guard lock{mutex};
   std::erase_if(named, [](const auto& entry) { return entry.second.expired(); });
   auto shared = named[name].lock();
   if (!shared)
-    named[name] = shared = std::make_shared<broker>(from);
+    named[name] = shared = std::make_shared<broker>();
   return shared;
 }
 
@@ -193,7 +196,7 @@ std::unique_ptr<transport> make(const url& address, const settings& from) {
     throw usage_error{fmt::format("'{}' takes no host or option; write memory: or memory:NAME",
                                   address.redacted)};
   return std::make_unique<memory_transport>(
-      address.path.empty() ? std::make_shared<broker>(from) : named_broker(address.path, from));
+      address.path.empty() ? std::make_shared<broker>() : named_broker(address.path), from);
 }
 
 } // namespace

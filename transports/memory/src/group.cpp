@@ -19,8 +19,8 @@ void group::each_unleased(Visit visit) const {
       visit(item, item.due_at());
 }
 
-group::group(message_log& log, const transports::group_spec& spec, duration lease)
-    : log_{log}, name_{spec.name}, temporary_{spec.temporary}, lease_time_{lease} {
+group::group(message_log& log, const transports::group_spec& spec, timestamp abandoned_at)
+    : log_{log}, name_{spec.name}, temporary_{spec.temporary}, abandoned_at_{abandoned_at} {
   for (auto stored = log.all().begin(); stored != log.all().end(); ++stored)
     if (stored->second.stored_at >= spec.from && !stored->second.removed)
       offer(stored);
@@ -46,7 +46,7 @@ void group::offer(message_log::handle stored) {
 }
 
 bool group::exchange(const transports::exchange_request& request, transports::exchange_reply& reply,
-                     std::int64_t& last_lease, timestamp now) {
+                     std::int64_t& last_lease, timestamp now, duration lease_time) {
   const auto was_ready = ready_.size();
   for (const auto& settled : request.settle)
     settle(settled, reply, now);
@@ -55,12 +55,12 @@ bool group::exchange(const transports::exchange_request& request, transports::ex
   for (const auto& receipt : request.renew) {
     const auto held = leases_.find(receipt.lease);
     if (held != leases_.end() && held->second.entries.at(receipt.item))
-      held->second.until = now + lease_time_;
+      held->second.until = now + lease_time;
     else
       reply.lost.push_back(receipt);
   }
 
-  fetch(request.fetch, request.subscription->ordered, reply, ++last_lease, now);
+  fetch(request.fetch, request.subscription->ordered, reply, ++last_lease, now, lease_time);
   if (!waiting_.empty())
     transports::keep_sooner(reply.next_due, waiting_.begin()->first - now);
   return freed && !ready_.empty();
@@ -109,12 +109,12 @@ void group::finish(const entry& done, timestamp now) {
 }
 
 void group::fetch(transports::credit left, bool ordered, transports::exchange_reply& reply,
-                  std::int64_t id, timestamp now) {
+                  std::int64_t id, timestamp now, duration lease_time) {
   if (left.messages == 0 || (ordered && !become_ordered()))
     return;
   ordered_ = ordered;
 
-  lease taken{.until = now + lease_time_};
+  lease taken{.until = now + lease_time};
   reply.messages.reserve(std::min(left.messages, fresh_.size() + ready_.size()));
   taken.entries.reserve(reply.messages.capacity());
   while (left.messages > 0) {
@@ -192,7 +192,8 @@ void group::make_ready(const entry& item) {
   ready_.emplace_hint(ready_.end(), std::pair{-item.body().priority(), item.stored->first}, item);
 }
 
-void group::move_due(timestamp now, std::optional<duration>& next_due) {
+bool group::move_due(timestamp now, std::optional<duration>& next_due) {
+  const auto was_ready = ready_.size();
   while (!waiting_.empty() && waiting_.begin()->first <= now)
     make_ready(waiting_.extract(waiting_.begin()).mapped());
   if (!waiting_.empty())
@@ -211,6 +212,7 @@ void group::move_due(timestamp now, std::optional<duration>& next_due) {
     }
     held = leases_.erase(held);
   }
+  return ready_.size() > was_ready;
 }
 
 group_status group::status(timestamp now) const {

@@ -12,7 +12,7 @@ namespace mailroom::memory {
 /// What one group still owes of a destination's messages, and who holds which.
 class group {
 public:
-  group(message_log& log, const transports::group_spec& spec, duration lease);
+  group(message_log& log, const transports::group_spec& spec, timestamp abandoned_at);
   ~group();
   group(const group&) = delete;
   group& operator=(const group&) = delete;
@@ -22,15 +22,16 @@ public:
 
   /// Lease ids come from `last_lease`, which outlives the group. True if it freed work for peers.
   bool exchange(const transports::exchange_request& request, transports::exchange_reply& reply,
-                std::int64_t& last_lease, timestamp now);
+                std::int64_t& last_lease, timestamp now, duration lease_time);
 
-  /// Returns due messages and lapsed leases, and lowers `next_due` to the next of them.
-  void move_due(timestamp now, std::optional<duration>& next_due);
+  /// Returns due messages and lapsed leases, and lowers `next_due` to the next of them. True if
+  /// there were any.
+  bool move_due(timestamp now, std::optional<duration>& next_due);
 
   bool has_work() const { return !fresh_.empty() || !ready_.empty(); }
   bool temporary() const { return temporary_; }
-  bool abandoned(timestamp now) const { return temporary_ && now > declared_at_ + lease_time_; }
-  void declared(timestamp now) { declared_at_ = now; }
+  bool abandoned(timestamp now) const { return temporary_ && now > abandoned_at_; }
+  void keep_until(timestamp time) { abandoned_at_ = time; }
   group_status status(timestamp now) const;
 
 private:
@@ -54,7 +55,7 @@ private:
               timestamp now);
   void finish(const entry& done, timestamp now);
   void fetch(transports::credit left, bool ordered, transports::exchange_reply& reply,
-             std::int64_t id, timestamp now);
+             std::int64_t id, timestamp now, duration lease_time);
   std::optional<entry> next(bool ordered, timestamp now);
   bool become_ordered();
   void sort_next_fresh(bool ordered, timestamp now);
@@ -66,8 +67,7 @@ private:
   message_log& log_;
   std::string name_;
   bool temporary_;
-  duration lease_time_;
-  timestamp declared_at_ = wall_now();
+  timestamp abandoned_at_;
   bool ordered_ = false;
 
   std::deque<entry> fresh_; // Not looked at yet, in the order sent.

@@ -33,12 +33,12 @@ void message_log::erase_if_removed(handle entry) {
   }
 }
 
-void message_log::trim(timestamp now) {
+void message_log::trim(const transports::terms& terms, timestamp now) {
   while (!retired_.empty()) {
     const auto oldest = retired_.front();
     auto& held = oldest->second;
-    if (std::ssize(retired_) <= terms_.keep_messages && retired_bytes_ <= terms_.keep_bytes &&
-        now - held.stored_at < terms_.keep_for)
+    if (std::ssize(retired_) <= terms.keep_messages && retired_bytes_ <= terms.keep_bytes &&
+        now - held.stored_at < terms.keep_for)
       return;
     retired_.pop_front();
     retired_bytes_ -= std::ssize(held.body.packed());

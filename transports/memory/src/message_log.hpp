@@ -21,15 +21,14 @@ public:
   using slots = std::map<std::int64_t, slot>;
   using handle = slots::iterator;
 
-  message_log(const transports::terms& terms, bool keeps_all)
-      : terms_{terms}, keeps_all_{keeps_all} {}
+  explicit message_log(bool keeps_all) : keeps_all_{keeps_all} {}
 
   handle append(const message& body, timestamp now);
   /// One group no longer owes the message.
   void let_go(handle entry, bool read);
   void remove(std::int64_t position);
   /// Drops the finished messages that retention no longer keeps.
-  void trim(timestamp now);
+  void trim(const transports::terms& terms, timestamp now);
 
   transports::page browse(std::int64_t from) const;
   slots& all() { return slots_; }
@@ -38,7 +37,6 @@ public:
 private:
   void erase_if_removed(handle entry);
 
-  const transports::terms& terms_;
   bool keeps_all_;
   slots slots_;
   std::deque<handle> retired_;
