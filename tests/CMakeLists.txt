@@ -10,11 +10,26 @@ target_compile_options(mailroom_test_main PUBLIC -O0)
 mailroom_set_warnings(mailroom_test_main)
 
 # Makes the program <name>_tests from this folder's *_test.cpp, linked to the remaining arguments.
-function(mailroom_add_tests name)
+function(mailroom_add_test_program name)
   file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
   mailroom_add_program(${name}_tests ${sources})
   target_link_libraries(${name}_tests PRIVATE mailroom_test_main ${ARGN})
+endfunction()
+
+# Also runs the program, as the test <name>.
+function(mailroom_add_tests name)
+  mailroom_add_test_program(${name} ${ARGN})
   add_test(NAME ${name} COMMAND ${name}_tests)
+endfunction()
+
+# With the macro defined, this folder's compile_errors.cpp must fail to compile with the sentence.
+function(mailroom_add_compile_error name macro sentence)
+  string(TOLOWER "${name}_refuses_${macro}" test)
+  add_test(NAME ${test} COMMAND_EXPAND_LISTS
+    COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -D${macro}
+            "-I$<JOIN:$<TARGET_PROPERTY:${name}_tests,INCLUDE_DIRECTORIES>,;-I>"
+            ${CMAKE_CURRENT_SOURCE_DIR}/compile_errors.cpp)
+  set_tests_properties(${test} PROPERTIES PASS_REGULAR_EXPRESSION "${sentence}")
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

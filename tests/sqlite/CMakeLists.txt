@@ -1,0 +1,1 @@
+mailroom_add_tests(sqlite conformance_sandbox SQLite::SQLite3)
