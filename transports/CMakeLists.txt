@@ -4,3 +4,5 @@ target_link_libraries(mailroom_transports PUBLIC mailroom::supervision PRIVATE f
 add_subdirectory(memory)
 add_subdirectory(sql)
 add_subdirectory(sqlite)
+add_subdirectory(postgres)
+add_subdirectory(mysql)

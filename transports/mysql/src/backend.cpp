@@ -1,0 +1,207 @@
+#include "wire.hpp"
+
+#include <mailroom/error.hpp>
+#include <mailroom/sql/server_clock.hpp>
+
+#include <fmt/format.h>
+
+#include <unordered_map>
+
+namespace mailroom::mysql {
+namespace {
+
+constexpr sql::dialect dialect{
+    .serial_key = "BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY",
+    .name = "VARBINARY(255)",
+    .bytes = "LONGBLOB",
+    .integer = "SIGNED",
+    .table = " ENGINE = InnoDB",
+    .keyed_table = " ENGINE = InnoDB",
+    .for_update = " FOR UPDATE",
+    .in_list = "IN (?)",
+    .if_name_free = " ON DUPLICATE KEY UPDATE name = name",
+    .has_schema = "SELECT 1 FROM information_schema.tables WHERE table_schema = DATABASE() "
+                  "AND table_name = 'mailroom_schema'",
+};
+
+// Statements go out together up to this size, well within any server's packet.
+constexpr std::size_t bytes_a_trip = 256 * 1024;
+// Beyond this a value is cheaper to send unescaped, though that takes a round trip of its own.
+constexpr std::size_t largest_literal = 128 * 1024;
+
+struct server {
+  transports::server_access access;
+  std::string name;
+  std::chrono::seconds timeout;
+  std::chrono::seconds idle_limit;
+};
+
+class server_session final : public sql::session {
+public:
+  server_session(const server& to, instant deadline) : server_{to}, wire_{to.access, deadline} {
+    // READ COMMITTED takes no gap locks. Strict mode refuses what would otherwise be cut short.
+    defer("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED");
+    defer(fmt::format("SET SESSION autocommit = 1, time_zone = '+00:00', sql_mode = "
+                      "'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', innodb_lock_wait_timeout = {}",
+                      to.timeout.count()));
+    run("SELECT @@max_allowed_packet", {},
+        [this](const sql::row& found) { packet_size_ = found.integer(0); });
+  }
+
+  void set_deadline(instant deadline) override { wire_.set_deadline(deadline); }
+
+  void begin(sql::access kind) override {
+    kind_ = kind;
+    if (kind == sql::access::read) {
+      defer("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ");
+      return defer("START TRANSACTION READ ONLY");
+    }
+    // MySQL has no limit for idle transactions alone.
+    defer(fmt::format("SET SESSION wait_timeout = {}", server_.idle_limit.count()));
+    if (kind == sql::access::write)
+      return defer("START TRANSACTION");
+
+    // Each CREATE commits by itself, so a named lock keeps migrations apart.
+    run("SELECT GET_LOCK(CONCAT('mailroom:', MD5(DATABASE())), ?)", {server_.timeout.count()},
+        [this](const sql::row& found) {
+          if (found.integer(0) != 1)
+            throw unavailable{fmt::format("another process is still migrating {}", server_.name)};
+        });
+  }
+
+  void commit() override {
+    defer(kind_ == sql::access::migrate ? "DO RELEASE_LOCK(CONCAT('mailroom:', MD5(DATABASE())))"
+                                        : "COMMIT");
+    if (kind_ != sql::access::read)
+      defer("SET SESSION wait_timeout = DEFAULT");
+    send();
+    kind_ = sql::access::read;
+  }
+
+  std::int64_t now() override {
+    return clock_.now(*this, "SELECT CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS SIGNED)");
+  }
+
+  std::optional<std::string> refuses_size(std::size_t bytes) const override {
+    constexpr std::size_t for_other_columns = 256;
+    if (bytes + for_other_columns <= packet_size_)
+      return std::nullopt;
+    return fmt::format(
+        "a message of {} bytes does not fit the max_allowed_packet of {} ({}); raise "
+        "that on the server",
+        bytes, server_.name, packet_size_);
+  }
+
+  void announce(const std::string&) override {}
+  bool watch(const std::string&) override { return false; }
+
+private:
+  void execute(sql::statement sql, std::span<const sql::value> parameters, std::size_t runs,
+               const sql::row_reader& reader) override {
+    auto [known, is_new] = rendered_.try_emplace(sql.text);
+    if (is_new)
+      known->second = dialect.render(sql.text);
+    const std::string_view text = known->second;
+    const auto insert_head = sql.insert_head();
+
+    auto first_read = deferred_count_;
+    bool can_add_row = false;
+    for (; runs > 0; --runs, parameters = parameters.subspan(sql.arity)) {
+      const auto values = parameters.first(sql.arity);
+      const bool large = std::ranges::any_of(values, [](const sql::value& next) {
+        const auto* blob = std::get_if<sql::blob>(&next);
+        return blob != nullptr && blob->bytes.size() > largest_literal;
+      });
+      if (large || deferred_.size() > bytes_a_trip) {
+        send(std::exchange(first_read, 0), reader);
+        can_add_row = false;
+      }
+      if (large) {
+        wire_.run_prepared(text, values);
+      } else if (std::exchange(can_add_row, insert_head.has_value())) {
+        deferred_ += ',';
+        append(text.substr(text.find('(', *insert_head)), values);
+      } else {
+        defer({});
+        append(text, values);
+      }
+    }
+    if (kind_ == sql::access::migrate && !reader)
+      send_unless_done_before();
+    else if (reader)
+      send(first_read, reader);
+  }
+
+  void defer(std::string_view statement) {
+    if (deferred_count_++ > 0)
+      deferred_ += ';';
+    deferred_ += statement;
+  }
+
+  void append(std::string_view text, std::span<const sql::value> values) {
+    for (const auto& next : values) {
+      const auto mark = text.find('?');
+      deferred_ += text.substr(0, mark);
+      wire_.append_literal(deferred_, next);
+      text.remove_prefix(mark + 1);
+    }
+    deferred_ += text;
+  }
+
+  void send(std::size_t first_read = 0, const sql::row_reader& reader = {}) {
+    if (std::exchange(deferred_count_, 0) > 0)
+      wire_.run(deferred_, first_read, reader);
+    deferred_.clear();
+  }
+
+  /// A migration that was cut short has left some of its tables.
+  void send_unless_done_before() {
+    try {
+      send();
+    } catch (const needs_repair&) {
+      if (!wire_.found_existing())
+        throw;
+      deferred_.clear();
+    }
+  }
+
+  const server& server_;
+  wire wire_;
+  sql::access kind_ = sql::access::read;
+  std::string deferred_;
+  std::size_t deferred_count_ = 0;
+  std::unordered_map<const char*, std::string> rendered_;
+  std::size_t packet_size_ = 0;
+  sql::server_clock clock_;
+};
+
+class server_database final : public sql::database {
+public:
+  server_database(const url& address, const settings& from)
+      : server_{check_url(address), fmt::format("'{}'", address.redacted),
+                std::chrono::ceil<std::chrono::seconds>(std::min<duration>(
+                    from.time("mailroom.messaging.timeout"), std::chrono::hours{1})),
+                std::chrono::floor<std::chrono::seconds>(sql::idle_transaction_limit(from))} {}
+
+  const std::string& name() const override { return server_.name; }
+  const sql::dialect& dialect() const override { return mysql::dialect; }
+
+  std::unique_ptr<sql::session> open(instant deadline, transports::waker) override {
+    return std::make_unique<server_session>(server_, deadline);
+  }
+
+private:
+  server server_;
+};
+
+std::unique_ptr<transports::transport> make(const url& address, const settings& from) {
+  return sql::make_transport(std::make_unique<server_database>(address, from), from);
+}
+
+} // namespace
+} // namespace mailroom::mysql
+
+MAILROOM_BACKEND(mysql) {
+  for (const auto* scheme : {"mysql", "mariadb"})
+    mailroom::transports::register_scheme(scheme, mailroom::mysql::make);
+}

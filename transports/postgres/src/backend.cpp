@@ -1,0 +1,199 @@
+#include "binary.hpp"
+#include "notifications.hpp"
+#include "parameters.hpp"
+
+#include <mailroom/sql/server_clock.hpp>
+
+#include <fmt/format.h>
+
+#include <map>
+
+namespace mailroom::postgres {
+namespace {
+
+constexpr sql::dialect dialect{
+    .serial_key = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+    .name = "TEXT COLLATE \"C\"",
+    .bytes = "BYTEA",
+    .integer = "BIGINT",
+    .only_due = " WHERE due_at > 0",
+    // The server's own compression would cost more than all else that a send does. Vacuum goes by
+    // the number of dead rows, and at full speed, since both tables turn over in seconds.
+    .tune_chunks = "ALTER TABLE mailroom_chunks ALTER records SET STORAGE EXTERNAL, SET ("
+                   "autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0, "
+                   "toast.autovacuum_vacuum_scale_factor = 0.01, "
+                   "toast.autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false, "
+                   "toast.vacuum_truncate = false)",
+    .tune_slices = "ALTER TABLE mailroom_slices SET (autovacuum_vacuum_scale_factor = 0.01, "
+                   "autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false)",
+    .for_update = " FOR UPDATE",
+    .in_list = "= ANY (?)",
+    .if_name_free = " ON CONFLICT (name) DO NOTHING",
+    // Not to_regclass, whose cache can miss a table made while this session waited for the lock.
+    .has_schema = "SELECT 1 FROM pg_catalog.pg_tables WHERE tablename = 'mailroom_schema' "
+                  "AND schemaname = ANY (current_schemas(false))",
+};
+
+std::string with_numbered_parameters(std::string_view text) {
+  std::string numbered;
+  int count = 0;
+  for (const auto letter : text)
+    numbered += letter == '?' ? fmt::format("${}", ++count) : std::string(1, letter);
+  return numbered;
+}
+
+struct server {
+  transports::server_access access;
+  std::string name;
+  duration timeout;
+  duration idle_limit;
+};
+
+/// The tables swing between empty and huge, so their statistics mislead: the planner is held to
+/// the indexes that each statement was written for.
+std::string session_settings(const server& to, bool for_one_transaction) {
+  return fmt::format(
+      "SELECT set_config(name, value, {}) FROM (VALUES ('enable_seqscan', 'off'), "
+      "('enable_bitmapscan', 'off'), ('enable_sort', 'off'), ('jit', 'off'), "
+      "('plan_cache_mode', 'force_generic_plan'), ('lock_timeout', '{}'), "
+      "('idle_in_transaction_session_timeout', '{}'), ('synchronous_commit', "
+      "replace(current_setting('synchronous_commit'), 'off', 'on'))) AS wanted (name, value)",
+      for_one_transaction, std::min<duration>(to.timeout, std::chrono::hours{1}).count(),
+      to.idle_limit.count());
+}
+
+class server_session final : public sql::session {
+public:
+  server_session(const server& to, instant deadline, transports::waker wake)
+      : server_{to}, wake_{std::move(wake)}, wire_{to.access, deadline} {
+    // A pooler answers the start-up with a process id of its own making.
+    run("SELECT pg_backend_pid()", {},
+        [this](const sql::row& found) { pooled_ = found.integer(0) != PQbackendPID(wire_.get()); });
+    settings_ = session_settings(to, pooled_);
+    if (!pooled_) {
+      wire_.queue(settings_.c_str());
+      wire_.exchange();
+    }
+  }
+
+  void set_deadline(instant deadline) override { wire_.set_deadline(deadline); }
+
+  void begin(sql::access kind) override {
+    wire_.queue(kind == sql::access::read ? "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+                                          : "BEGIN ISOLATION LEVEL READ COMMITTED");
+    if (pooled_)
+      wire_.queue(settings_.c_str());
+    if (kind == sql::access::migrate)
+      wire_.queue("SELECT pg_advisory_xact_lock(7881696737388490605)"); // "mailroom" in ASCII.
+    if (notifications_)
+      notifications_->catch_up();
+  }
+
+  void commit() override {
+    // NOTIFY takes a lock of the whole server through the commit, so there is one a destination.
+    for (const auto& destination : std::exchange(announced_, {}))
+      run("SELECT pg_notify('mailroom', ?)", {destination});
+    wire_.queue("COMMIT");
+    wire_.exchange();
+  }
+
+  std::int64_t now() override {
+    return clock_.now(*this,
+                      "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT)");
+  }
+
+  void announce(const std::string& destination) override { announced_.insert(destination); }
+
+  bool watch(const std::string& destination) override {
+    // A pooler in transaction mode hands the listening connection to others.
+    if (pooled_)
+      return false;
+    if (!notifications_)
+      notifications_.emplace(server_.access, wake_, server_.timeout);
+    notifications_->watch(destination);
+    return true;
+  }
+
+private:
+  void execute(sql::statement sql, std::span<const sql::value> parameters, std::size_t runs,
+               const sql::row_reader& reader) override {
+    const bool as_arrays = runs > 1 && sql.insert_head();
+    std::string name;
+    std::size_t first_result = 0;
+    for (std::size_t run = 0; run < (as_arrays ? 1 : runs); ++run) {
+      bound_parameters bound;
+      for (std::size_t index = 0; index < sql.arity; ++index) {
+        if (as_arrays)
+          bound.add_column(parameters.subspan(index), sql.arity);
+        else
+          bound.add(parameters[run * sql.arity + index]);
+      }
+      if (run == 0) {
+        name = prepare(sql, as_arrays, bound);
+        first_result = wire_.queue_length();
+      }
+      wire_.queued(PQsendQueryPrepared(wire_.get(), name.c_str(), bound.count(),
+                                       bound.values.data(), bound.lengths.data(),
+                                       bound.formats.data(), 1));
+    }
+    if (reader)
+      wire_.exchange([&](std::size_t place, const PGresult* rows) {
+        if (place >= first_result)
+          read_rows(rows, reader);
+      });
+  }
+
+  /// Behind a pooler only the unnamed statement is safe, since it is prepared anew each time.
+  std::string prepare(sql::statement sql, bool as_arrays, const bound_parameters& bound) {
+    const auto [known, is_new] = names_.try_emplace(
+        {sql.text, as_arrays}, pooled_ ? "" : fmt::format("mailroom_{}", names_.size()));
+    if (is_new || pooled_) {
+      std::string text = sql.text;
+      if (as_arrays)
+        text.replace(*sql.insert_head(), std::string_view{"VALUES"}.size(), "SELECT * FROM unnest");
+      wire_.queued(PQsendPrepare(wire_.get(), known->second.c_str(),
+                                 with_numbered_parameters(dialect.render(text)).c_str(),
+                                 bound.count(), bound.types.data()));
+    }
+    return known->second;
+  }
+
+  const server& server_;
+  transports::waker wake_;
+  std::optional<notifications> notifications_; // Before the wire, whose locks must go first.
+  wire wire_;
+  bool pooled_ = true; // Until it is known not to be.
+  std::string settings_;
+  std::map<std::pair<const char*, bool>, std::string> names_;
+  std::set<std::string> announced_;
+  sql::server_clock clock_;
+};
+
+class server_database final : public sql::database {
+public:
+  server_database(const url& address, const settings& from)
+      : server_{check_url(address), fmt::format("'{}'", address.redacted),
+                from.time("mailroom.messaging.timeout"), sql::idle_transaction_limit(from)} {}
+
+  const std::string& name() const override { return server_.name; }
+  const sql::dialect& dialect() const override { return postgres::dialect; }
+
+  std::unique_ptr<sql::session> open(instant deadline, transports::waker wake) override {
+    return std::make_unique<server_session>(server_, deadline, std::move(wake));
+  }
+
+private:
+  server server_;
+};
+
+std::unique_ptr<transports::transport> make(const url& address, const settings& from) {
+  return sql::make_transport(std::make_unique<server_database>(address, from), from);
+}
+
+} // namespace
+} // namespace mailroom::postgres
+
+MAILROOM_BACKEND(postgres) {
+  for (const auto* scheme : {"postgres", "postgresql"})
+    mailroom::transports::register_scheme(scheme, mailroom::postgres::make);
+}
