@@ -1,6 +1,8 @@
 add_library(bench_harness STATIC drivers/harness.cpp)
 target_compile_features(bench_harness PUBLIC cxx_std_20)
 target_link_libraries(bench_harness PUBLIC fmt::fmt Threads::Threads)
+target_compile_definitions(bench_harness PRIVATE
+  MAILROOM_BENCH_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
 mailroom_set_warnings(bench_harness)
 
 add_custom_target(benchmarks)

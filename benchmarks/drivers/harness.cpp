@@ -49,10 +49,10 @@ int run_driver(int argc, const char* const* argv, const step_table& steps,
   const request asked{argv[2], std::stoul(argv[3]), argc == 5 ? argv[4] : ""};
   const auto measured = step->second(asked);
   fmt::print(R"({{"messages":{},"seconds":{},"cpu_seconds":{},"peak_rss_bytes":{},{})"
-             R"("version":"{}, compiler {}"}})"
+             R"("version":"{}, {}"}})"
              "\n",
              asked.count, measured.seconds, measured.cpu_seconds, peak_rss(),
-             percentile_fields(measured.delays_ms), version, __VERSION__);
+             percentile_fields(measured.delays_ms), version, MAILROOM_BENCH_COMPILER);
   return 0;
 } catch (const std::exception& failure) {
   std::fprintf(stderr, "%s\n", failure.what());
