@@ -26,6 +26,20 @@ std::optional<derived_default> executable_name(const setting_reader&) {
 } // namespace
 
 std::vector<setting> core_settings() {
+  const setting max_backlog{
+      .name = "mailroom.messaging.max-backlog",
+      .type = setting_type::integer,
+      .default_value = "unlimited",
+      .at_least = "1",
+      .allows_unlimited = true,
+      .help = "The most unfinished messages of a destination's slowest group. At it, senders wait "
+              "and then fail."};
+  const setting compression{.name = "mailroom.messaging.compression",
+                            .type = setting_type::choice,
+                            .default_value = "none",
+                            .choices = {"none", "zstd"},
+                            .help =
+                                "How payloads are compressed when sent. Receivers read either."};
   return {
       {.name = "mailroom.messaging.url",
        .type = setting_type::url,
@@ -114,12 +128,16 @@ std::vector<setting> core_settings() {
        .default_value = "16MiB",
        .at_least = "1B",
        .help = "The most bytes that wait for the broker. Beyond it, senders wait."},
+      max_backlog,
+      override_of(max_backlog, "mailroom.messaging.destinations.<name>.max-backlog"),
+      compression,
+      override_of(compression, "mailroom.messaging.destinations.<name>.compression"),
       {.name = "mailroom.limits.payload",
        .type = setting_type::size,
        .default_value = "16MiB",
        .at_least = "1B",
        .at_most = "512MiB",
-       .help = "The largest payload."},
+       .help = "The largest payload, before any compression."},
       {.name = "mailroom.limits.headers",
        .type = setting_type::size,
        .default_value = "64KiB",

@@ -4,6 +4,7 @@
 #include "text.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 
 namespace mailroom::detail {
@@ -63,7 +64,7 @@ std::string as_variable(std::string_view name) {
   auto variable = upper(name);
   std::erase(variable, ']');
   std::ranges::replace_if(
-      variable, [](char c) { return c == '.' || c == '-' || c == '['; }, '_');
+      variable, [](char c) { return c == '.' || c == '-' || c == '[' || c == ':'; }, '_');
   // Spring writes `a[0]` as A_0_ too.
   if (variable.size() > 1 && variable.ends_with('_') && is_digit(variable[variable.size() - 2]))
     variable.pop_back();
@@ -82,8 +83,47 @@ bool has_our_prefix(std::string_view name) {
 }
 
 catalogue::catalogue(std::vector<setting> schema) : schema_{std::move(schema)} {
-  for (const auto& spec : schema_)
+  for (const auto& spec : schema_) {
+    if (auto pattern = wildcard::in(spec.name))
+      wildcards_.emplace_back(std::move(*pattern), keys_.size());
     keys_.push_back(relaxed(spec.name));
+  }
+}
+
+std::optional<catalogue::match> catalogue::match_wildcard(std::string_view name,
+                                                          part_reader read) const {
+  // Of `<name>.ttl` and `<name>.miss.ttl`, the one that leaves less to the wildcard.
+  std::optional<match> best;
+  for (const auto& [pattern, index] : wildcards_)
+    if (const auto part = (pattern.*read)(name);
+        part && (!best || part->size() < best->part.size()))
+      best = {&schema_[index], *part, pattern.with(*part)};
+  return best;
+}
+
+bool catalogue::is_under_wildcard(std::string_view name) const {
+  return std::ranges::any_of(wildcards_, [&](const auto& it) { return it.first.covers(name); });
+}
+
+std::optional<setting> catalogue::find(std::string_view name) const {
+  if (const auto index = index_of(name))
+    return schema_[*index];
+  const auto found = match_wildcard(name);
+  if (!found)
+    return std::nullopt;
+  auto spec = *found->spec;
+  spec.name = found->name;
+  return spec;
+}
+
+std::string catalogue::key_of(std::string_view name) const {
+  const auto found = match_wildcard(name);
+  return found && !index_of(name) ? found->name : relaxed(name);
+}
+
+std::string catalogue::key_of_variable(std::string_view variable) const {
+  const auto found = match_wildcard(variable, &wildcard::part_of_variable);
+  return found ? as_variable(found->name) : std::string{variable};
 }
 
 std::optional<std::size_t> catalogue::index_of(std::string_view name) const {
@@ -95,13 +135,20 @@ void catalogue::check_names(const document& written) const {
   for (const auto& it : written) {
     if (has_invisible_space(it.name))
       refuse("{}: the name holds a no-break or zero-width space; retype the line", it.origin);
-    if (!has_our_prefix(it.name) || index_of(it.name))
+    if (!has_our_prefix(it.name))
+      continue;
+    const auto matched = match_wildcard(it.name);
+    if (matched && !is_plain_part(matched->part))
+      refuse("{}: {} cannot stand for <name> in {}; write one name in full, in letters, digits, "
+             "'.', '_', '-' and ':'",
+             it.origin, quote_name(matched->part), matched->spec->name);
+    if (matched || index_of(it.name))
       continue;
     const auto start = relaxed(it.name) + ".";
     const bool is_heading =
         std::ranges::any_of(keys_, [&](const auto& key) { return key.starts_with(start); });
     // YAML leaves a bare heading when all that was under it is commented out.
-    if (is_heading && it.is_null)
+    if (it.is_null && (is_heading || is_under_wildcard(it.name)))
       continue;
     if (is_heading)
       refuse("{}: {} is only the start of names such as {}; complete it, and in YAML put a space "
@@ -120,7 +167,8 @@ void catalogue::check_variables(const document& environment) const {
     const auto is_set_by_it = [&](const setting& spec) {
       return std::ranges::count(variables_for(spec.name), name) > 0;
     };
-    if (std::ranges::none_of(schema_, is_set_by_it))
+    if (std::ranges::none_of(schema_, is_set_by_it) &&
+        !match_wildcard(name, &wildcard::part_of_variable))
       refuse("{}: {} is not a setting; did you mean {}?", it.origin, quote_name(it.name),
              as_variable(nearest(name)));
   }
@@ -130,21 +178,30 @@ std::string catalogue::unknown(std::string_view name) const {
   return fmt::format("{} is not a setting; did you mean {}?", quote_name(name), nearest(name));
 }
 
-const std::string& catalogue::nearest(std::string_view name) const {
-  constexpr std::size_t longest_compared = 100;
+std::string catalogue::nearest(std::string_view name) const {
+  constexpr std::size_t longest_compared = 300;
+  name = name.substr(0, longest_compared);
   const auto bare = [](std::string_view full) {
-    const auto variable = as_variable(full.substr(0, longest_compared));
+    const auto variable = as_variable(full);
     std::string_view rest = variable;
     skip(rest, "MAILROOM_");
     return std::string{rest};
   };
   const auto typed = bare(name);
   // A name that only lacks its first parts, as `mailroom.lease` does, is nearer than any typo.
-  const auto distance = [&](const setting& spec) {
-    const auto known = bare(spec.name);
+  const auto distance = [&](const std::string& candidate) {
+    const auto known = bare(candidate);
     return ("_" + known).ends_with("_" + typed) ? 0 : edit_distance(typed, known);
   };
-  return std::ranges::min_element(schema_, {}, distance)->name;
+  std::vector<std::string> candidates;
+  for (const auto& spec : schema_) {
+    const auto pattern = wildcard::in(spec.name);
+    if (!pattern)
+      candidates.push_back(spec.name);
+    else
+      std::ranges::move(pattern->guesses(name), std::back_inserter(candidates));
+  }
+  return *std::ranges::min_element(candidates, {}, distance);
 }
 
 } // namespace mailroom::detail

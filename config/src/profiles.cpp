@@ -102,7 +102,8 @@ conditions conditions_of(const document& candidate) {
                        [](const property& it) { return lower(it.name).starts_with("spring."); });
   if (springs.empty())
     return {};
-  store names;
+  const catalogue none_of_ours{std::vector<setting>{}};
+  store names{none_of_ours};
   names.add(springs);
   auto profile = names.find("spring.config.activate.on-profile");
   // The spelling before Spring Boot 2.4. With no value it is only a heading.

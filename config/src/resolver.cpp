@@ -36,14 +36,14 @@ bool is_utf8(const std::string& text) {
 } // namespace
 
 std::optional<resolved> resolver::find(std::string_view name) {
-  const auto key = relaxed(name);
+  const auto key = known_.key_of(name);
   if (std::ranges::count(open_names_, key) > 0)
     fail(fmt::format("placeholders lead from {} back to itself; break the cycle", quote(name)));
   open_names_.push_back(key);
   std::optional<resolved> result;
-  if (const auto index = known_.index_of(name)) {
-    saw_secret_ |= known_.all()[*index].secret;
-    result = find_setting(known_.all()[*index]);
+  if (const auto spec = known_.find(name)) {
+    saw_secret_ |= spec->secret;
+    result = find_setting(*spec);
   } else if (const auto found = written_.find(name)) {
     saw_secret_ |= looks_secret(name);
     result = fill_in(*found);

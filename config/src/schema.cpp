@@ -48,6 +48,19 @@ std::string aliases_cell(const setting& spec) {
 
 } // namespace
 
+setting override_of(const setting& shared, std::string name) {
+  auto own = shared;
+  own.name = std::move(name);
+  own.default_value.clear();
+  own.derive = [from = shared.name](const setting_reader& read) {
+    return std::optional{derived_default{read(from).value(), from}};
+  };
+  own.derived_from = code(shared.name);
+  own.aliases.clear();
+  own.help = "The same, for one name.";
+  return own;
+}
+
 void register_settings(std::vector<setting> added) {
   auto& all = the_registry();
   const std::scoped_lock guard{all.lock};

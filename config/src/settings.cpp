@@ -62,32 +62,49 @@ checked_setting check(const setting& spec, resolver values) {
 
 struct settings::snapshot {
   explicit snapshot(const sources& from) : written{read_sources(from, known)} {
-    for (const auto& spec : known.all())
+    for (const auto& spec : known.all()) {
+      if (const auto pattern = wildcard::in(spec.name))
+        for (const auto& part : written.parts_for(*pattern))
+          add(*known.find(pattern->with(part)));
+      else
+        add(spec);
+    }
+  }
+
+  void add(const setting& spec) {
+    if (places.emplace(known.key_of(spec.name), values.size()).second)
       values.push_back(check(spec, {known, written}));
   }
 
-  const typed_value& at(std::string_view name) const {
-    const auto index = known.index_of(name);
-    if (!index)
-      throw usage_error{known.unknown(name)};
-    const auto& found = values[*index];
+  checked_setting at(std::string_view name) const {
+    const auto place = places.find(known.key_of(name));
+    auto found =
+        place != places.end() ? values[place->second] : check(spec_of(name), {known, written});
     if (!found.value)
       throw usage_error{found.failure};
-    return *found.value;
+    return found;
+  }
+
+  setting spec_of(std::string_view name) const {
+    if (auto spec = known.find(name))
+      return std::move(*spec);
+    throw usage_error{known.unknown(name)};
   }
 
   template <class Value>
-  const Value& as(std::string_view name, std::string_view accessor) const {
-    const auto* value = std::get_if<Value>(&at(name).value);
+  Value as(std::string_view name, std::string_view accessor) const {
+    const auto found = at(name);
+    const auto* value = std::get_if<Value>(&found.value->value);
     if (!value)
       refuse("settings::{}() cannot read {}, which takes: {}", accessor, name,
-             accepted_values(known.all()[*known.index_of(name)]));
+             accepted_values(spec_of(name)));
     return *value;
   }
 
   catalogue known{settings_schema()};
   store written;
   std::vector<checked_setting> values; // In the order of the schema.
+  std::unordered_map<std::string, std::size_t> places;
 };
 
 settings::settings(std::shared_ptr<const snapshot> loaded) : snapshot_{std::move(loaded)} {
@@ -107,13 +124,13 @@ settings settings::load(const sources& from) {
 }
 
 std::optional<std::string> settings::find(std::string_view name) const {
-  if (snapshot_->known.index_of(name))
+  if (snapshot_->known.find(name))
     return text(name);
   return resolver{snapshot_->known, snapshot_->written}.find_text(name);
 }
 
 std::string settings::text(std::string_view name) const {
-  return snapshot_->at(name).text;
+  return snapshot_->at(name).value->text;
 }
 
 std::int64_t settings::integer(std::string_view name) const {
@@ -137,6 +154,13 @@ url settings::address(std::string_view name) const {
   return found.scheme == "db" ? address(database_setting) : found;
 }
 
+std::vector<std::string> settings::names_in(std::string_view name) const {
+  const auto pattern = wildcard::in(snapshot_->spec_of(name).name);
+  if (!pattern)
+    refuse("settings::names_in() cannot read {}, which has no <name> in it", name);
+  return snapshot_->written.parts_for(*pattern);
+}
+
 std::string settings::expand(std::string_view text) const {
   return resolver{snapshot_->known, snapshot_->written}.expand(text);
 }
@@ -151,13 +175,11 @@ std::vector<settings::entry> settings::describe() const {
 
 settings::entry settings::describe(std::string_view name) const {
   const auto& known = snapshot_->known;
-  if (const auto index = known.index_of(name)) {
-    snapshot_->at(name);
-    return snapshot_->values[*index].shown;
-  }
+  if (known.find(name))
+    return snapshot_->at(name).shown;
   if (const auto found = resolver{known, snapshot_->written}.find(name))
     return {std::string{name}, shown_text(*found, found->text), origin_of(*found, name)};
-  if (has_our_prefix(name) || known.index_of(fmt::format("mailroom.{}", name)))
+  if (has_our_prefix(name) || known.find(fmt::format("mailroom.{}", name)))
     throw usage_error{known.unknown(name)};
   refuse("{} is not set in any file, variable or flag; check its spelling", quote(name));
 }

@@ -20,7 +20,8 @@ constexpr std::string_view file_limit_name = "mailroom.limits.settings-file";
 // The sources that are stronger than any file.
 class overrides {
 public:
-  overrides(const std::vector<settings::assignment>& flags, const catalogue& known) {
+  overrides(const std::vector<settings::assignment>& flags, const catalogue& known)
+      : known_{known} {
     for (auto** entry = environ; entry && *entry; ++entry) {
       std::string_view value = *entry;
       const std::string name{take_until(value, "=")};
@@ -40,7 +41,7 @@ public:
 
   template <class Filter>
   store over(const std::vector<document>& files, Filter keep) const {
-    store all;
+    store all{known_};
     for (const auto& it : files)
       if (keep(it))
         all.add(it);
@@ -55,6 +56,7 @@ public:
   }
 
 private:
+  const catalogue& known_;
   document environment_;
   std::vector<document> documents_;
 };

@@ -1,21 +1,23 @@
 #include "store.hpp"
 
-#include "names.hpp"
 #include "text.hpp"
+
+#include <set>
 
 namespace mailroom::detail {
 
 void store::add(const document& source) {
   ++sources_;
   for (const auto& it : source)
-    named_[relaxed(it.name)] = {it, sources_};
+    named_[known_->key_of(it.name)] = {it, sources_};
 }
 
 void store::add_environment(const document& variables) {
   ++sources_;
   for (const auto& it : variables) {
     variables_[it.name] = {it, sources_};
-    variables_.try_emplace(as_variable(it.name), ranked_property{it, sources_});
+    variables_.try_emplace(known_->key_of_variable(as_variable(it.name)),
+                           ranked_property{it, sources_});
   }
 }
 
@@ -26,10 +28,10 @@ const ranked_property* store::find_single(std::string_view name) const {
     if (found != among.end() && (!best || found->second.strength > best->strength))
       best = &found->second;
   };
-  consider(named_, relaxed(name));
+  consider(named_, known_->key_of(name));
   consider(variables_, std::string{name});
   for (const auto& variable : variables_for(name))
-    consider(variables_, variable);
+    consider(variables_, known_->key_of_variable(variable));
   return best;
 }
 
@@ -47,6 +49,20 @@ std::optional<ranked_property> store::find(std::string_view name) const {
       return list;
     list.value.append(",").append(next->value);
   }
+}
+
+std::vector<std::string> store::parts_for(const wildcard& pattern) const {
+  std::set<std::string> named;
+  for (const auto& [key, value] : named_)
+    if (const auto part = pattern.part_of(key); part && pattern.with(*part) == key)
+      named.insert(*part);
+  std::set<std::string> in_variables;
+  for (const auto& [key, value] : variables_)
+    if (const auto part = pattern.part_of_variable(key); part && !named.contains(*part))
+      in_variables.insert(*part);
+  std::vector<std::string> parts{in_variables.begin(), in_variables.end()};
+  parts.insert(parts.end(), named.begin(), named.end());
+  return parts;
 }
 
 } // namespace mailroom::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "document.hpp"
+#include "names.hpp"
 
 #include <cstddef>
 #include <optional>
@@ -15,6 +15,8 @@ struct ranked_property : property {
 /// What all the sources say, with placeholders not yet filled in.
 class store {
 public:
+  explicit store(const catalogue& known) : known_{&known} {}
+
   /// Each source is stronger than those added before it.
   void add(const document& source);
   void add_environment(const document& variables);
@@ -22,11 +24,15 @@ public:
   /// The strongest value of `name`, however it is spelled. A list comes with commas between items.
   std::optional<ranked_property> find(std::string_view name) const;
 
+  /// What stands for the wildcard in each variable that fits it, and then in each such name.
+  std::vector<std::string> parts_for(const wildcard& pattern) const;
+
 private:
   using table = std::unordered_map<std::string, ranked_property>;
 
   const ranked_property* find_single(std::string_view name) const;
 
+  const catalogue* known_;
   table named_;
   table variables_;
   std::size_t sources_ = 0;

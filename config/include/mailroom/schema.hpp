@@ -29,7 +29,9 @@ using setting_reader = std::function<std::optional<std::string>(std::string_view
 
 /// One entry of the schema. The default and the bounds are spelled as a user would write them.
 struct setting {
-  std::string name; // In full: `mailroom.messaging.lease`.
+  /// In full: `mailroom.messaging.lease`. One part before the last may be `<name>`, which makes a
+  /// setting for each name that users put there.
+  std::string name;
   setting_type type = setting_type::text;
   std::string default_value{}; // Only text may do without one.
   /// Tried before `default_value`. If it throws usage_error, so does reading the setting.
@@ -43,6 +45,9 @@ struct setting {
   bool secret = false;
   std::string help{};
 };
+
+/// The setting `name`, which takes what `shared` takes and has its value unless it is set itself.
+setting override_of(const setting& shared, std::string name);
 
 /// Adds a back end's settings to those that every later `settings` knows. Safe before `main`.
 /// Throws usage_error, and adds none, if a name is taken or does not start with `mailroom.`.

@@ -40,7 +40,7 @@ public:
   /// Any setting, the user's own too, with placeholders filled in.
   std::optional<std::string> find(std::string_view name) const;
 
-  // Settings of the schema, by their full name.
+  // Settings of the schema, by their full name, with any `<name>` filled in.
   std::string text(std::string_view name) const;
   std::int64_t integer(std::string_view name) const; // Counts, and sizes in bytes.
   double number(std::string_view name) const;
@@ -49,10 +49,13 @@ public:
   /// With `db:` replaced by the value of `mailroom.db.url`.
   url address(std::string_view name) const;
 
+  /// What was written in place of the `<name>` in a setting's name; from a variable, in lower case.
+  std::vector<std::string> names_in(std::string_view name) const;
+
   /// Fills in `${NAME:default}`.
   std::string expand(std::string_view text) const;
 
-  /// Every setting of the schema, in its order.
+  /// Every setting of the schema, in its order. One with a `<name>` comes once for each written.
   std::vector<entry> describe() const;
   /// Any setting, the user's own too. Throws usage_error for one that is not set.
   entry describe(std::string_view name) const;
