@@ -6,6 +6,8 @@
 
 #include <mailroom/log.hpp>
 
+#include <fmt/format.h>
+
 #include <map>
 
 namespace mailroom {
@@ -128,6 +130,19 @@ std::vector<destination_status> app::status() {
 
 health app::health() const {
   return runtime_->tree().health();
+}
+
+std::string app::migrate() {
+  const auto address = settings().address("mailroom.messaging.url").redacted;
+  if (schema_script().empty())
+    return fmt::format("'{}' has no tables, so there is nothing to migrate", address);
+  // Connecting applies the schema.
+  runtime_->admin.call([](transports::connection&) {});
+  return fmt::format("the schema of '{}' is up to date", address);
+}
+
+std::string app::schema_script() const {
+  return runtime_->schema_script();
 }
 
 supervision_tree& tree_of(app& owner) {

@@ -4,6 +4,7 @@
 #include "connections/request_queue.hpp"
 #include "messaging/checks.hpp"
 #include "messaging/interceptors.hpp"
+#include "messaging/outlets.hpp"
 
 #include <mailroom/listener.hpp>
 
@@ -34,7 +35,9 @@ public:
   interceptor_list interceptors;
   request_queue sends;
   request_queue admin; // Apart from the sends, so that a long query holds up none.
+  detail::outlets outlets{settings, admin};
 
+  std::string schema_script() const { return transport_->schema_script(); }
   supervision_tree& tree() { return *tree_; }
 
   listener add_listener(std::shared_ptr<dispatcher> work, std::function<void(handling&)> handler);

@@ -3,7 +3,7 @@
 
 # What a program that links mailroom needs. cmake/install.cmake makes these the .deb's Depends.
 library_packages=(g++ cmake libcaf-dev libboost1.81-dev libboost-json1.81-dev libboost-url1.81-dev
-  libsqlite3-dev libfmt-dev libspdlog-dev libyaml-cpp-dev)
+  libsqlite3-dev libfmt-dev libspdlog-dev libyaml-cpp-dev libzstd-dev)
 build_packages=("${library_packages[@]}" ninja-build ccache libcli11-dev)
 test_packages=(catch2 librapidcheck-dev)
 lint_packages=(clang-format-16 clang-tidy-16 shellcheck git jq)

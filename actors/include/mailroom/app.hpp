@@ -38,6 +38,7 @@ public:
   const mailroom::settings& settings() const;
 
   /// Returns the message's id once the broker has it durably. A send that threw may still arrive.
+  /// Every kind of send waits while the destination is at its `max-backlog`.
   template <class T>
   std::string send(std::string_view destination, const T& value, const send_options& options = {}) {
     detail::send_call call{*runtime_, destination};
@@ -45,7 +46,7 @@ public:
     return call.finish();
   }
 
-  /// Waits only while `mailroom.messaging.max-pending` sends are already queued. A message that
+  /// Waits only for room, under `max-backlog` and `mailroom.messaging.max-pending`. A message that
   /// could never be sent is refused at once; the future carries any other failure.
   template <class T>
   [[nodiscard]] std::future<std::string> send_async(std::string_view destination, const T& value,
@@ -56,7 +57,7 @@ public:
   }
 
   /// Sends values, or `outgoing{value, options}`, in order. A long batch goes in parts of a few
-  /// MiB, so after a throw a first part of it may have been sent.
+  /// MiB, or of what `max-backlog` has room for, so after a throw a first part may have been sent.
   template <class Range>
   void send_batch(std::string_view destination, Range&& values) {
     detail::send_call call{*runtime_, destination};
@@ -120,6 +121,13 @@ public:
   /// In order of name. A dead-letter destination is listed itself only if a group reads it.
   std::vector<destination_status> status();
   mailroom::health health() const;
+
+  /// Creates or upgrades the database's tables now, as any first use would. Returns a line that
+  /// says how things stand.
+  std::string migrate();
+  /// The SQL that sets up an empty database. It connects to nothing, and is empty for a back end
+  /// that has no tables.
+  std::string schema_script() const;
 
 private:
   friend supervision_tree& tree_of(app& owner);

@@ -22,14 +22,12 @@ void request_queue::push(request added) {
   enqueue(lock, std::move(added));
 }
 
-instant request_queue::push_when_room(request added) {
-  const auto deadline = added.deadline = steady_now() + timeout_;
+void request_queue::push_when_room(request added) {
   std::unique_lock lock{mutex_};
-  if (!completed_.wait_until(lock, deadline,
+  if (!completed_.wait_until(lock, added.deadline,
                              [this] { return messages_ < most_messages_ && bytes_ < most_bytes_; }))
     std::rethrow_exception(timed_out());
   enqueue(lock, std::move(added));
-  return deadline;
 }
 
 void request_queue::enqueue(std::unique_lock<std::mutex>& lock, request added) {

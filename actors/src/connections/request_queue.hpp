@@ -35,8 +35,8 @@ public:
 
   /// Never waits. For callers whose work in flight is bounded by other means.
   void push(request added);
-  /// Throws unavailable if there is no room within the timeout. Returns the request's deadline.
-  instant push_when_room(request added);
+  /// Throws unavailable if there is no room by the request's deadline.
+  void push_when_room(request added);
   /// Waits for the call to be made, and throws what it threw.
   void call(std::function<void(transports::connection&)> work);
 

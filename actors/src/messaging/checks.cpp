@@ -1,5 +1,7 @@
 #include "messaging/checks.hpp"
 
+#include "messaging/compression.hpp"
+
 #include <mailroom/error.hpp>
 
 #include <fmt/format.h>
@@ -87,6 +89,10 @@ void checks::message(std::string_view destination, std::string_view payload,
   for (const auto& [name, value] : options.headers) {
     if (name.empty())
       refuse("a header has an empty name; name it");
+    if (name == encoding_header)
+      refuse(fmt::format("the header '{}' is mailroom's own; rename it, or set "
+                         "mailroom.messaging.compression to compress",
+                         name));
     headers_size += name.size() + value.size();
   }
   if (headers_size > headers_size_)

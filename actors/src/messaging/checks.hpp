@@ -18,6 +18,7 @@ public:
   void message(std::string_view destination, std::string_view payload, const send_options& options,
                const transports::capabilities& supported) const;
 
+  std::size_t payload_size() const { return payload_size_; }
   std::size_t json_depth() const { return json_depth_; }
 
 private:

@@ -1,7 +1,9 @@
 #include <mailroom/dead_letters.hpp>
 
+#include "messaging/compression.hpp"
 #include "runtime.hpp"
 
+#include <mailroom/delivery.hpp>
 #include <mailroom/error.hpp>
 
 #include <fmt/format.h>
@@ -14,6 +16,20 @@ using stored_messages = std::vector<transports::stored_message>;
 bool matches(const message& letter, const dead_letter_filter& filter) {
   return (filter.id.empty() || letter.id() == filter.id) &&
          (filter.group.empty() || letter.header(group_header) == filter.group);
+}
+
+/// One that does not decompress is shown with its bytes as stored, and an error that says so.
+message as_shown(const message& letter, std::size_t largest_payload) {
+  if (!detail::is_compressed(letter))
+    return letter;
+  try {
+    return detail::decompress(letter, largest_payload);
+  } catch (const reject& cause) {
+    auto headers = letter.headers();
+    if (auto& why = headers[std::string{error_header}]; why != cause.what())
+      why += fmt::format("{}{}", why.empty() ? "" : "; ", cause.what());
+    return detail::unmarked(letter, letter.payload(), std::move(headers));
+  }
 }
 
 message as_replay(const message& letter, message_builder& origin) {
@@ -68,7 +84,7 @@ void dead_letters::for_each(const dead_letter_filter& filter,
                             const std::function<void(const message&)>& visit) const {
   for_each_page(filter, [&](const stored_messages& letters) {
     for (const auto& next : letters)
-      visit(next.body);
+      visit(as_shown(next.body, runtime_->checks.payload_size()));
   });
 }
 

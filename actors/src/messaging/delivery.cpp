@@ -20,7 +20,7 @@ detail::job& handling::at(std::size_t index) const {
 }
 
 const message& handling::message(std::size_t index) const {
-  return at(index).body();
+  return at(index).plain_body();
 }
 
 int handling::attempt(std::size_t index) const {
@@ -67,7 +67,7 @@ detail::job& deferred::held() const {
 }
 
 const message& deferred::message() const {
-  return held().body();
+  return held().plain_body();
 }
 
 std::stop_token deferred::stop_token() const {

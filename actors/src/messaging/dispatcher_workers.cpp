@@ -19,7 +19,7 @@ void dispatcher::next(int worker, std::vector<job*>& batch, bool more, instant n
     return;
 
   while (batch.empty() && queue_.queued() > 0 && !halted() && !giving_back_) {
-    queue_.take(terms_.batch_size, batch);
+    queue_.take({terms_.batch_size, terms_.most_in_flight.bytes}, batch);
     std::erase_if(batch, [&](job* next) { return !can_start(*next, now); });
   }
   if (batch.empty()) {
@@ -92,6 +92,7 @@ void dispatcher::end_call(std::vector<job*>& batch, instant now) {
 void dispatcher::let_go(job& running) {
   if (running.stage != job::phase::running || --running.holders > 0)
     return;
+  running.decompressed.reset();
   running.gave_up = running.stop.stop_requested() && !running.declared_done;
   running.ended_in_shutdown = stop_by_.has_value();
   finish(running, job::phase::ran);

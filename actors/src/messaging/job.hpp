@@ -32,11 +32,18 @@ struct job {
   job(transports::leased_message&& item, instant now, instant lease_end)
       : leased{std::move(item)}, lease_until{lease_end}, since{now} {}
 
+  /// As it is stored, so perhaps compressed.
   const message& body() const { return leased.body; }
+  /// As its handler sees it.
+  const message& plain_body() const { return decompressed ? *decompressed : leased.body; }
+  std::size_t bytes_held() const { return leased.body.packed().size() + decompressed_size; }
   bool is_suspect() const { return leased.history.lapses >= transports::suspect_lapses; }
 
   const transports::leased_message leased;
   std::atomic<instant> lease_until; // How long the lease is certain to hold.
+
+  std::size_t decompressed_size = 0;           // Set on arrival. Zero unless it is compressed.
+  std::unique_ptr<const message> decompressed; // From its start until its last holder lets go.
 
   // Under the dispatcher's lock, and fixed once the stage is past `running`.
   instant since; // Its arrival, and then its start.

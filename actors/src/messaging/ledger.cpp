@@ -1,5 +1,6 @@
 #include "messaging/ledger.hpp"
 
+#include "messaging/compression.hpp"
 #include "messaging/verdict.hpp"
 
 #include <fmt/format.h>
@@ -64,9 +65,11 @@ void ledger::add(std::vector<transports::leased_message>& fetched, instant asked
   const auto until = lease_end(asked_at);
   std::list<job> arrived;
   for (auto& next : fetched) {
-    held_.bytes += next.body.packed().size();
     const auto place = arrived.emplace(arrived.end(), std::move(next), now, until);
     place->place = place;
+    if (is_compressed(place->body()))
+      place->decompressed_size = room_to_decompress(place->body(), terms_.largest_payload);
+    held_.bytes += place->bytes_held();
   }
   held_.messages += fetched.size();
   work_->add(arrived);
@@ -156,7 +159,7 @@ void ledger::confirm_report(std::vector<transports::receipt> lost, instant asked
     counted.retried += result == outcome::retry ? 1 : 0;
     counted.expired += result == outcome::expired ? 1 : 0;
     --held_.messages;
-    held_.bytes -= over.body().packed().size();
+    held_.bytes -= over.bytes_held();
     if (&over == on_trial_)
       end_trial();
     if (over.abandoned)

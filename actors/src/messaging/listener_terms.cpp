@@ -49,7 +49,8 @@ listener_terms::listener_terms(std::string_view destination, const listen_option
       shutdown_timeout{from.time("mailroom.shutdown.timeout")},
       most_in_flight{
           static_cast<std::size_t>(from.integer("mailroom.messaging.max-in-flight")),
-          static_cast<std::size_t>(from.integer("mailroom.messaging.max-in-flight-size"))} {
+          static_cast<std::size_t>(from.integer("mailroom.messaging.max-in-flight-size"))},
+      largest_payload{checks{from}.payload_size()} {
   const auto require = [this](bool holds, std::string_view rule) {
     if (!holds)
       throw usage_error{fmt::format("listener {}: {}", name(), rule)};

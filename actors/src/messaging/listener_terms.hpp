@@ -31,6 +31,7 @@ struct listener_terms {
   duration broker_timeout;
   duration shutdown_timeout;
   transports::credit most_in_flight;
+  std::size_t largest_payload;
 };
 
 } // namespace mailroom::detail

@@ -19,19 +19,25 @@ job& job_list::pop_front() {
   return *std::exchange(first_, first_->next);
 }
 
-void run_queue::take(std::size_t most, std::vector<job*>& batch) {
+void run_queue::take(transports::credit most, std::vector<job*>& batch) {
   ++batches_;
+  std::size_t bytes = 0;
   const auto fits = [&](const job_list& from) {
-    return !from.empty() && batch.size() < most &&
-           (batch.empty() || !(batch.front()->runs_alone || from.front().runs_alone));
+    return !from.empty() && batch.size() < most.messages &&
+           (batch.empty() || (!batch.front()->runs_alone && !from.front().runs_alone &&
+                              bytes + from.front().decompressed_size <= most.bytes));
+  };
+  const auto add = [&](job& taken) {
+    bytes += taken.decompressed_size;
+    batch.push_back(&taken);
   };
   while (fits(queue_)) {
     auto& next = queue_.pop_front();
     if (!enter_lane(next))
       continue;
-    batch.push_back(&next);
+    add(next);
     while (next.lane != nullptr && fits(next.lane->waiting))
-      batch.push_back(&promote(*next.lane));
+      add(promote(*next.lane));
   }
 }
 

@@ -37,7 +37,8 @@ class run_queue {
 public:
   void push(job& added) { queue_.push_back(added); }
   /// Fills an empty batch. Its jobs own their keys until they leave.
-  void take(std::size_t most, std::vector<job*>& batch);
+  /// The bytes are those that compressed messages grow to, which their fetch could not count.
+  void take(transports::credit most, std::vector<job*>& batch);
   /// A taken job runs next, and keeps its key meanwhile.
   void resume(job& taken) { queue_.push_front(taken); }
   /// A taken job goes back before all others of its key.

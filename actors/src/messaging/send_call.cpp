@@ -1,10 +1,17 @@
 #include <mailroom/detail/send_call.hpp>
 
+#include "messaging/compression.hpp"
 #include "runtime.hpp"
 
 #include <mailroom/error.hpp>
 
 namespace mailroom::detail {
+
+struct queued_send {
+  std::future<std::string> id;
+  instant deadline;
+};
+
 namespace {
 
 using namespace std::chrono_literals;
@@ -14,28 +21,47 @@ constexpr std::size_t bytes_a_part = 2 << 20;
 // About what a message takes beyond its payload.
 constexpr std::size_t overhead = 80;
 
-struct queued_send {
-  std::future<std::string> id;
-  instant deadline;
-};
+// The least time that a send is given to be confirmed, however long it waited for room.
+constexpr duration grace = 100ms;
 
-queued_send enqueue(request_queue& sends, const std::string& destination,
-                    std::vector<message> messages) {
+/// `gate`, if any, has admitted the messages.
+queued_send enqueue(request_queue& sends, transports::publication part, instant deadline,
+                    const std::shared_ptr<backlog_gate>& gate) {
   auto result = std::make_shared<std::promise<std::string>>();
   auto id = result->get_future();
-  request added{.done = [result, last = messages.back()](const std::exception_ptr& failure,
-                                                         std::vector<transports::refusal> refused) {
-    if (failure)
-      result->set_exception(failure);
-    else if (!refused.empty())
-      result->set_exception(std::make_exception_ptr(error{refused.front().why}));
-    else
-      result->set_value(std::string{last.id()});
-  }};
-  for (const auto& next : messages)
+  const auto count = part.messages.size();
+  request added{.done =
+                    [result, gate, count,
+                     last = part.messages.back()](const std::exception_ptr& failure,
+                                                  std::vector<transports::refusal> refused) {
+                      if (gate)
+                        gate->leave(count);
+                      if (failure)
+                        result->set_exception(failure);
+                      else if (!refused.empty())
+                        result->set_exception(std::make_exception_ptr(error{refused.front().why}));
+                      else
+                        result->set_value(std::string{last.id()});
+                    },
+                .deadline = deadline};
+  for (const auto& next : part.messages)
     added.bytes += next.packed().size();
-  added.publication = {destination, std::move(messages)};
-  return {std::move(id), sends.push_when_room(std::move(added))};
+  added.publication = std::move(part);
+  try {
+    sends.push_when_room(std::move(added));
+  } catch (const unavailable&) {
+    if (gate)
+      gate->leave(count);
+    throw;
+  }
+  return {std::move(id), deadline};
+}
+
+std::string wait_for(queued_send queued, const request_queue& sends) {
+  // The connection keeps to the deadline and knows the cause, unless the system itself hangs.
+  if (queued.id.wait_until(queued.deadline + grace) == std::future_status::timeout)
+    std::rethrow_exception(sends.timed_out());
+  return queued.id.get();
 }
 
 } // namespace
@@ -43,7 +69,7 @@ queued_send enqueue(request_queue& sends, const std::string& destination,
 send_call::send_call(runtime& owner, std::string_view destination)
     : owner_{owner}, interceptors_{owner.interceptors.current()},
       max_depth_{owner.checks.json_depth()}, drafts_{owner.checks.destination(destination), {}},
-      builder_{drafts_.destination} {}
+      outlet_{owner.outlets.find(drafts_.destination)}, builder_{drafts_.destination} {}
 
 void send_call::add_payload(std::string_view payload, const send_options& options) {
   if (gathered_bytes_ >= bytes_a_part)
@@ -75,7 +101,8 @@ void send_call::pack(std::string_view payload, const send_options& options) {
     if (options.expires)
       parts.expires_at = now + *options.expires;
   }
-  packed_.push_back(builder_.build(parts));
+  packed_.push_back(outlet_ && outlet_->compresses ? build_compressed(builder_, parts, compressed_)
+                                                   : builder_.build(parts));
 }
 
 void send_call::intercept(const proceed& send) {
@@ -96,14 +123,29 @@ void send_call::intercept(const proceed& send) {
   gathered_bytes_ = 0;
 }
 
+queued_send send_call::enqueue_packed() {
+  auto& sends = owner_.sends;
+  auto messages = std::exchange(packed_, {});
+  if (!outlet_ || !outlet_->gate)
+    return enqueue(sends, {drafts_.destination, std::move(messages)},
+                   steady_now() + sends.timeout(), nullptr);
+
+  for (std::span rest{messages};;) {
+    const auto deadline = steady_now() + sends.timeout();
+    const auto part = rest.first(outlet_->gate->enter(rest.size(), deadline));
+    auto queued = enqueue(
+        sends,
+        {drafts_.destination, {std::move_iterator{part.begin()}, std::move_iterator{part.end()}}},
+        std::max(deadline, steady_now() + std::min(grace, sends.timeout())), outlet_->gate);
+    rest = rest.subspan(part.size());
+    if (rest.empty())
+      return queued;
+    wait_for(std::move(queued), sends);
+  }
+}
+
 void send_call::send_and_wait() {
-  intercept([this] {
-    auto queued = enqueue(owner_.sends, drafts_.destination, std::exchange(packed_, {}));
-    // The connection keeps to the deadline and knows the cause, unless the system itself hangs.
-    if (queued.id.wait_until(queued.deadline + 100ms) == std::future_status::timeout)
-      std::rethrow_exception(owner_.sends.timed_out());
-    last_id_ = queued.id.get();
-  });
+  intercept([this] { last_id_ = wait_for(enqueue_packed(), owner_.sends); });
 }
 
 std::string send_call::finish() {
@@ -115,11 +157,13 @@ std::future<std::string> send_call::finish_async() {
   std::future<std::string> id;
   intercept([&] {
     try {
-      id = enqueue(owner_.sends, drafts_.destination, std::exchange(packed_, {})).id;
-    } catch (const unavailable&) {
-      std::promise<std::string> no_room;
-      no_room.set_exception(std::current_exception());
-      id = no_room.get_future();
+      id = enqueue_packed().id;
+    } catch (const usage_error&) {
+      throw;
+    } catch (const error&) {
+      std::promise<std::string> failed;
+      failed.set_exception(std::current_exception());
+      id = failed.get_future();
     }
   });
   if (id.valid())

@@ -1,8 +1,11 @@
 #include "messaging/worker.hpp"
 
 #include "alarm.hpp"
+#include "messaging/compression.hpp"
 #include "messaging/verdict.hpp"
 #include "spawn.hpp"
+
+#include <algorithm>
 
 namespace mailroom::detail {
 namespace {
@@ -32,12 +35,33 @@ private:
         return post_to_self(self_, nudge{});
       if (batch_.empty())
         return;
-      run(interceptors.get());
+      if (const auto jobs = readable_jobs(); !jobs.empty())
+        run(jobs, interceptors.get());
     }
   }
 
-  void run(const std::vector<interceptor>* interceptors) {
-    handling call{*setup_.work, batch_};
+  /// The batch, less those that fail to decompress.
+  std::span<job* const> readable_jobs() {
+    if (std::ranges::none_of(batch_, &job::decompressed_size))
+      return batch_;
+    readable_.clear();
+    const auto& terms = setup_.work->terms();
+    for (auto* next : batch_) {
+      try {
+        if (next->decompressed_size > 0 && !next->decompressed)
+          next->decompressed =
+              std::make_unique<const message>(decompress(next->body(), terms.largest_payload));
+        readable_.push_back(next);
+      } catch (...) {
+        setup_.work->fail(*next,
+                          classify(std::current_exception(), terms, next->leased.history.attempt));
+      }
+    }
+    return readable_;
+  }
+
+  void run(std::span<job* const> jobs, const std::vector<interceptor>* interceptors) {
+    handling call{*setup_.work, jobs};
     try {
       if (interceptors == nullptr)
         setup_.handler(call);
@@ -45,7 +69,7 @@ private:
         run_wrapped(*interceptors, &interceptor::handle, call, [&] { setup_.handler(call); });
     } catch (...) {
       setup_.work->fail_call(
-          batch_, classify(std::current_exception(), setup_.work->terms(), call.attempt()));
+          jobs, classify(std::current_exception(), setup_.work->terms(), call.attempt()));
     }
   }
 
@@ -53,6 +77,7 @@ private:
   int index_;
   worker_setup setup_;
   std::vector<job*> batch_;
+  std::vector<job*> readable_;
 };
 
 } // namespace

@@ -23,7 +23,9 @@ constexpr const char* database_setting = "mailroom.db.url";
 
 std::string variable_for(std::string setting) {
   std::ranges::transform(setting, setting.begin(), [](unsigned char letter) {
-    return letter == '.' || letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
+    return letter == '.' || letter == '-' || letter == ':'
+               ? '_'
+               : static_cast<char>(std::toupper(letter));
   });
   return setting;
 }

@@ -16,6 +16,8 @@
 namespace mailroom::detail {
 
 class runtime;
+struct outlet;
+struct queued_send;
 
 /// Makes version 7 UUIDs. Those from one source rise, and cost one read of the system's randomness
 /// between them.
@@ -52,18 +54,22 @@ private:
   void pack(std::string_view payload, const send_options& options);
   /// Runs the interceptors over the drafts, around `send`.
   void intercept(const proceed& send);
+  /// Queues what is packed. What has to go in parts is waited for, but for the last part.
+  queued_send enqueue_packed();
   void send_and_wait();
 
   runtime& owner_;
   std::shared_ptr<const std::vector<interceptor>> interceptors_;
   std::size_t max_depth_;
   sending drafts_; // Holds messages only while there are interceptors to see them.
+  std::shared_ptr<const outlet> outlet_; // Null if no setting bears on sends.
   message_builder builder_;
   std::vector<message> packed_;
   std::size_t gathered_bytes_ = 0;
   id_source ids_;
   std::string last_id_;
   std::string scratch_;
+  std::string compressed_;
 };
 
 } // namespace mailroom::detail
