@@ -68,5 +68,6 @@ command dlq_replay_command();
 command dlq_purge_command();
 command status_command();
 command config_command();
+command migrate_command();
 
 } // namespace mailroom::cli

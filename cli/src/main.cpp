@@ -102,7 +102,7 @@ int run(words given) {
   }
   return dispatch({send_command(), listen_command(), work_command(), declare_command(),
                    forget_command(), dlq_list_command(), dlq_replay_command(), dlq_purge_command(),
-                   status_command(), config_command()},
+                   status_command(), config_command(), migrate_command()},
                   "", given);
 }
 
