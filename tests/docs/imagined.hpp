@@ -4,3 +4,30 @@
 // compiled and never linked, so a declaration is enough.
 
 #include <mailroom/mailroom.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <stdexcept>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+struct order {
+  std::int64_t id = 0;
+  std::string customer;
+};
+BOOST_DESCRIBE_STRUCT(order, (), (id, customer))
+
+struct carrier_busy : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+void ship(const order& placed);
+bool is_known(const std::string& customer);
+bool shop_is_open();
+bool add_to_index(const order& placed);
+void render(std::string_view scene, const std::stop_token& stop);
+void post_later(std::string_view body, mailroom::deferred token);
+std::vector<order> todays_orders();
+std::string current_trace();
