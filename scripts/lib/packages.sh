@@ -54,3 +54,25 @@ need_packages() {
     return 1
   fi
 }
+
+# need_services PKG...   As need_packages, but no service starts, now or at the next boot.
+need_services() (
+  local package complete=true
+  for package; do
+    is_installed "$package" || complete=false
+  done
+  ! $complete || exit 0
+
+  # Debian asks this program before it starts a service, and 101 means no.
+  policy=/usr/sbin/policy-rc.d
+  if [[ ! -e $policy ]] && command -v apt-get >/dev/null; then
+    printf '#!/bin/sh\nexit 101\n' | as_root dd of=$policy status=none
+    trap 'as_root rm -f $policy' EXIT
+    as_root chmod 755 $policy
+  fi
+  local service known=(/etc/init.d/*)
+  need_packages "$@"
+  for service in /etc/init.d/*; do
+    [[ " ${known[*]} " == *" $service "* ]] || as_root update-rc.d "${service##*/}" disable >&2
+  done
+)

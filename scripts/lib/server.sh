@@ -1,0 +1,95 @@
+# shellcheck shell=bash disable=SC2034
+# Runs the processes of a scratch server. Each file in servers/ describes one server, with:
+#
+#   debian_packages, conda_packages   what to install, and what to install for --newest
+#   server_create                     makes the data and the accounts, and calls server_start
+#   server_start [OPTION...]          calls `launch server ...`
+#   server_admin [OPTION...]          runs the server's own client
+#   server_url                        prints the URL
+#   stop_signal, discard_signal       if not TERM and KILL: to stop in good order, and at the end
+
+debian_packages=()
+conda_packages=()
+stop_signal=TERM
+discard_signal=KILL
+
+# PostgreSQL refuses to run as root, and no other server needs to.
+unprivileged=()
+((EUID != 0)) || unprivileged=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
+
+load_server() {
+  # shellcheck source=/dev/null
+  source "${BASH_SOURCE[0]%/*}/servers/$SERVER_NAME.sh"
+}
+
+# Below the ports of outgoing connections, one of which could take it while the server is down.
+free_port() {
+  local port
+  while port=$((12000 + SRANDOM % 20000)); do
+    grep -qs ":$(printf %04X "$port") " /proc/net/tcp /proc/net/tcp6 || break
+  done
+  echo "$port"
+}
+
+# prepare COMMAND...   Runs it in the server's folder as the server's user, silently unless it fails.
+prepare() {
+  local output
+  output=$(cd "$SERVER_FOLDER" && "${unprivileged[@]}" "$@" 2>&1) ||
+    fail "$1 failed:"$'\n'"$output"
+}
+
+pid_of() {
+  local pid
+  { read -r pid <"$SERVER_FOLDER/$1.id"; } 2>/dev/null && echo "$pid"
+}
+
+# launch PROCESS READY COMMAND...   Starts it, and waits for the text READY in PROCESS.log.
+launch() {
+  local process=$1 ready=$2 log=$SERVER_FOLDER/$1.log
+  shift 2
+  ! pid_of "$process" >/dev/null || fail "$SERVER_NAME is already running"
+  : >"$log"
+  # The shell stays to reap the process and to withdraw its id, so that no stale id is signalled.
+  # shellcheck disable=SC2016
+  local keeper='"$@" & echo $! >"$0.id"; wait; rm "$0.id"; echo "The process has ended."'
+  env --chdir="$SERVER_FOLDER" setsid --fork bash -c "$keeper" "$process" \
+    env --default-signal "${unprivileged[@]}" "$@" </dev/null &>>"$log"
+
+  local deadline=$((SECONDS + 120))
+  until grep -qF "$ready" "$log" && pid_of "$process" >/dev/null; do
+    if grep -qF "The process has ended." "$log" || ((SECONDS > deadline)); then
+      fail "$1 did not start:"$'\n'"$(tail -n 20 "$log")"
+    fi
+    sleep 0.02
+  done
+}
+
+# stop_process PROCESS SIGNAL
+stop_process() {
+  local pid deadline=$((SECONDS + 60))
+  pid=$(pid_of "$1") || return 0
+  { kill "-$2" "$pid" && kill -CONT "$pid"; } 2>/dev/null || true
+  while pid_of "$1" >/dev/null; do
+    ((SECONDS < deadline)) || fail "$SERVER_NAME (process $pid) does not end on SIG$2"
+    sleep 0.02
+  done
+}
+
+# The children go too, as in a power cut. The parent is stopped first, so that it makes no more.
+crash_process() {
+  local pid child
+  pid=$(pid_of "$1") || return 0
+  kill -STOP "$pid"
+  while IFS=/ read -r _ _ child _; do
+    kill -KILL "$child" 2>/dev/null || true
+  done < <(grep -lsx "PPid:"$'\t'"$pid" /proc/[0-9]*/status)
+  stop_process "$1" KILL
+}
+
+discard() {
+  local file
+  for file in "$SERVER_FOLDER"/*.id; do
+    stop_process "$(basename "$file" .id)" "$discard_signal"
+  done
+  rm -rf "$SERVER_FOLDER"
+}
