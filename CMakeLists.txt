@@ -13,6 +13,11 @@ include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
+# Every back end that is built adds itself to this.
+add_library(mailroom_backends INTERFACE)
+add_library(mailroom::backends ALIAS mailroom_backends)
+set_target_properties(mailroom_backends PROPERTIES EXPORT_NAME backends)
+
 add_subdirectory(config)
 add_subdirectory(supervision)
 add_subdirectory(transports)

@@ -14,6 +14,6 @@ function(mailroom_add_driver name)
   add_dependencies(benchmarks bench_${name})
 endfunction()
 
-mailroom_add_driver(mailroom mailroom::mailroom)
+mailroom_add_driver(mailroom mailroom::core mailroom::backends)
 target_compile_definitions(bench_mailroom PRIVATE MAILROOM_BENCH_VERSION="${PROJECT_VERSION}")
 mailroom_add_driver(raw_sqlite SQLite::SQLite3)

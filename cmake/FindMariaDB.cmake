@@ -4,8 +4,7 @@ find_path(MAILROOM_MARIADB_INCLUDE_DIR mariadb_version.h PATH_SUFFIXES mariadb)
 
 include(FindPackageHandleStandardArgs)
 find_package_handle_standard_args(MariaDB
-  REQUIRED_VARS MAILROOM_MARIADB_LIBRARY MAILROOM_MARIADB_INCLUDE_DIR
-  REASON_FAILURE_MESSAGE "mailroom::mysql needs MariaDB Connector/C, which is Debian's libmariadb-dev.")
+  REQUIRED_VARS MAILROOM_MARIADB_LIBRARY MAILROOM_MARIADB_INCLUDE_DIR)
 
 if(MariaDB_FOUND AND NOT TARGET MariaDB::client)
   add_library(MariaDB::client UNKNOWN IMPORTED)

@@ -1,7 +1,7 @@
 # The installed tree that find_package(mailroom) reads, and the .deb that holds it.
 
 get_property(libraries GLOBAL PROPERTY MAILROOM_LIBRARIES)
-install(TARGETS mailroom ${libraries} EXPORT mailroom-targets
+install(TARGETS mailroom mailroom_backends ${libraries} EXPORT mailroom-targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 foreach(library IN LISTS libraries)
   get_target_property(folder ${library} SOURCE_DIR)
@@ -19,7 +19,9 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/mailroom)
 configure_file(cmake/mailroom-config.cmake.in mailroom-config.cmake @ONLY)
 write_basic_package_version_file(mailroom-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(EXPORT mailroom-targets NAMESPACE mailroom:: DESTINATION ${package_folder})
-install(FILES cmake/FindCAF.cmake "${PROJECT_BINARY_DIR}/mailroom-config.cmake"
+file(GLOB find_modules cmake/Find*.cmake)
+install(FILES ${find_modules} cmake/mailroom-find-backend.cmake
+              "${PROJECT_BINARY_DIR}/mailroom-config.cmake"
               "${PROJECT_BINARY_DIR}/mailroom-config-version.cmake"
         DESTINATION ${package_folder})
 

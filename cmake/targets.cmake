@@ -21,6 +21,10 @@ function(mailroom_add_library name)
       $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   endif()
   mailroom_set_warnings(mailroom_${name})
+  # A project that embeds this one compiles only the libraries that it links.
+  if(NOT PROJECT_IS_TOP_LEVEL AND NOT MAILROOM_INSTALL)
+    set_target_properties(mailroom_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  endif()
   set_property(GLOBAL APPEND PROPERTY MAILROOM_LIBRARIES mailroom_${name})
 endfunction()
 
@@ -29,6 +33,7 @@ function(mailroom_add_backend name)
   mailroom_add_library(${name})
   target_link_libraries(mailroom_${name} PUBLIC mailroom::transports PRIVATE fmt::fmt)
   target_link_options(mailroom_${name} INTERFACE "LINKER:--undefined=mailroom_register_${name}")
+  target_link_libraries(mailroom_backends INTERFACE mailroom::${name})
 endfunction()
 
 function(mailroom_add_program target)

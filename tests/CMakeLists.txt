@@ -22,6 +22,21 @@ function(mailroom_add_tests name)
   add_test(NAME ${name} COMMAND ${name}_tests)
 endfunction()
 
+# Runs the remaining arguments under scripts/with-server, as the test <name>_<server>, if the
+# server's back end is built. MAILROOM_TEST_NEWEST_SERVERS adds <name>_<server>_newest.
+option(MAILROOM_TEST_NEWEST_SERVERS "Also test against conda-forge's servers" OFF)
+function(mailroom_add_server_test name server)
+  string(REPLACE pgbouncer postgres backend ${server})
+  if(NOT TARGET mailroom::${backend})
+    return()
+  endif()
+  set(with_server "${PROJECT_SOURCE_DIR}/scripts/with-server")
+  add_test(NAME ${name}_${server} COMMAND "${with_server}" ${server} ${ARGN})
+  if(MAILROOM_TEST_NEWEST_SERVERS)
+    add_test(NAME ${name}_${server}_newest COMMAND "${with_server}" --newest ${server} ${ARGN})
+  endif()
+endfunction()
+
 # With the macro defined, this folder's compile_errors.cpp must fail to compile with the sentence.
 function(mailroom_add_compile_error name macro sentence)
   string(TOLOWER "${name}_refuses_${macro}" test)

@@ -1,8 +1,8 @@
 mailroom_add_program(conformance_peer peer.cpp)
-target_link_libraries(conformance_peer PRIVATE mailroom::mailroom)
+target_link_libraries(conformance_peer PRIVATE mailroom::core mailroom::backends)
 
 add_library(conformance_sandbox STATIC sandbox.cpp)
-target_link_libraries(conformance_sandbox PUBLIC mailroom_test_main mailroom::mailroom)
+target_link_libraries(conformance_sandbox PUBLIC mailroom_test_main mailroom::core mailroom::backends)
 target_compile_definitions(conformance_sandbox PRIVATE
   MAILROOM_PEER_PROGRAM="$<TARGET_FILE:conformance_peer>")
 add_dependencies(conformance_sandbox conformance_peer)
@@ -17,6 +17,9 @@ endfunction()
 
 mailroom_add_conformance_run(memory memory:conformance)
 mailroom_add_conformance_run(sqlite sqlite:conformance.db)
+foreach(server redis postgres pgbouncer mysql)
+  mailroom_add_server_test(conformance ${server} $<TARGET_FILE:conformance_tests>)
+endforeach()
 
 # The file builds as it is, so only the line that a macro adds can make it fail.
 target_sources(conformance_tests PRIVATE compile_errors.cpp)

@@ -1,3 +1,2 @@
-find_package(MariaDB REQUIRED MODULE)
 mailroom_add_backend(mysql)
 target_link_libraries(mailroom_mysql PRIVATE mailroom::sql MariaDB::client)

@@ -1,4 +1,4 @@
 # A program of its own: it must see every back end's settings, and none that a test registers.
-mailroom_add_tests(settings_page mailroom::mailroom)
+mailroom_add_tests(settings_page mailroom::core mailroom::backends)
 target_compile_definitions(settings_page_tests PRIVATE
   SETTINGS_PAGE="${PROJECT_SOURCE_DIR}/docs/settings.md")
