@@ -85,7 +85,7 @@ public:
           refused.push_back(missing_group(outer, inner, messages[inner]));
           continue;
         }
-        const auto stored = to.log.append(messages[inner], now);
+        auto& stored = to.log.append(messages[inner], now);
         for (auto& [name, member] : to.groups)
           member.offer(stored);
       }
@@ -133,7 +133,7 @@ public:
 
   page browse(std::string_view name, std::int64_t from) override {
     const std::lock_guard lock{broker_->mutex};
-    const auto* found = broker_->find(name);
+    auto* found = broker_->find(name);
     return found != nullptr ? found->log.browse(from) : page{};
   }
 

@@ -21,28 +21,30 @@ void group::each_unleased(Visit visit) const {
 
 group::group(message_log& log, const transports::group_spec& spec, timestamp abandoned_at)
     : log_{log}, name_{spec.name}, temporary_{spec.temporary}, abandoned_at_{abandoned_at} {
-  for (auto stored = log.all().begin(); stored != log.all().end(); ++stored)
-    if (stored->second.stored_at >= spec.from && !stored->second.removed)
+  log.scan(0, [&](message_log::slot& stored) {
+    if (stored.stored_at >= spec.from)
       offer(stored);
+    return true;
+  });
 }
 
 group::~group() {
-  each_unleased([this](const entry& item, auto) { log_.let_go(item.stored, false); });
+  each_unleased([this](const entry& item, auto) { log_.let_go(*item.stored, false); });
   for (const auto& [id, held] : leases_)
     for (const auto& item : held.entries)
       if (item)
-        log_.let_go(item->stored, false);
+        log_.let_go(*item->stored, false);
 }
 
-void group::offer(message_log::handle stored) {
-  const auto& body = stored->second.body;
+void group::offer(message_log::slot& stored) {
+  const auto& body = *stored.body;
   if (body.is_special()) {
     if (!body.is_for(name_))
       return;
     ++fresh_specials_;
   }
-  ++stored->second.owed_by;
-  fresh_.push_back({stored});
+  ++stored.owed_by;
+  fresh_.push_back({&stored});
 }
 
 bool group::exchange(const transports::exchange_request& request, transports::exchange_reply& reply,
@@ -105,7 +107,7 @@ void group::finish(const entry& done, timestamp now) {
       chain->second.pop_front();
     }
   }
-  log_.let_go(done.stored, !temporary_);
+  log_.let_go(*done.stored, !temporary_);
 }
 
 void group::fetch(transports::credit left, bool ordered, transports::exchange_reply& reply,
@@ -121,13 +123,13 @@ void group::fetch(transports::credit left, bool ordered, transports::exchange_re
     const auto item = next(ordered, now);
     if (!item)
       break;
-    if (item->stored->second.removed) {
+    if (item->stored->removed) {
       finish(*item, now);
       continue;
     }
     reply.messages.push_back({item->body(), {id, std::ssize(taken.entries)}, item->history});
     taken.entries.push_back(item);
-    transports::spend(left, item->body().packed().size());
+    transports::spend(left, static_cast<std::size_t>(item->stored->size));
   }
   taken.unsettled = taken.entries.size();
   if (taken.unsettled > 0)
@@ -156,7 +158,7 @@ bool group::become_ordered() {
   each_unleased([&](const entry& item, std::optional<timestamp> due) {
     all.push_back({item.stored, item.history, false, due});
   });
-  std::ranges::sort(all, {}, [](const entry& item) { return item.stored->first; });
+  std::ranges::sort(all, {}, [](const entry& item) { return item.stored->position; });
   fresh_ = std::move(all);
   fresh_specials_ =
       std::ranges::count_if(fresh_, [](const entry& item) { return item.body().is_special(); });
@@ -189,7 +191,8 @@ void group::line_up(const entry& item, timestamp now) {
 }
 
 void group::make_ready(const entry& item) {
-  ready_.emplace_hint(ready_.end(), std::pair{-item.body().priority(), item.stored->first}, item);
+  ready_.emplace_hint(ready_.end(), std::pair{-item.body().priority(), item.stored->position},
+                      item);
 }
 
 bool group::move_due(timestamp now, std::optional<duration>& next_due) {
@@ -219,10 +222,10 @@ group_status group::status(timestamp now) const {
   group_status figures{name_, 0, 0, 0, duration::zero(), expired_};
   const auto count = [&](std::optional<std::int64_t>& figure, const entry& item) {
     ++*figure;
-    figures.oldest = std::max(*figures.oldest, now - item.stored->second.stored_at);
+    figures.oldest = std::max(*figures.oldest, now - item.stored->stored_at);
   };
   each_unleased([&](const entry& item, std::optional<timestamp> due) {
-    if (item.stored->second.removed)
+    if (item.stored->removed)
       return;
     if (due && *due > now)
       ++*figures.waiting;

@@ -18,7 +18,7 @@ public:
   group& operator=(const group&) = delete;
 
   /// Takes up the message, unless it is for another group.
-  void offer(message_log::handle stored);
+  void offer(message_log::slot& stored);
 
   /// Lease ids come from `last_lease`, which outlives the group. True if it freed work for peers.
   bool exchange(const transports::exchange_request& request, transports::exchange_reply& reply,
@@ -36,12 +36,12 @@ public:
 
 private:
   struct entry {
-    message_log::handle stored;
+    message_log::slot* stored;
     transports::history history{};
     bool heads_key = false;
     std::optional<timestamp> retry_at{}; // Of a retry that has to line up again.
 
-    const message& body() const { return stored->second.body; }
+    const message& body() const { return *stored->body; }
     std::optional<timestamp> due_at() const { return retry_at ? retry_at : body().due_at(); }
   };
 

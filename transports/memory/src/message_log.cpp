@@ -2,62 +2,76 @@
 
 namespace mailroom::memory {
 
-message_log::handle message_log::append(const message& body, timestamp now) {
-  return slots_.emplace_hint(slots_.end(), next_position_++, slot{body, now});
+message_log::slot& message_log::append(const message& body, timestamp now) {
+  const auto position = next_position_++;
+  auto& last = shelves_.try_emplace(shelves_.end(), position / shelf_size)->second;
+  ++kept_;
+  return last.slots[position % shelf_size] = {body, position, now, std::ssize(body.packed())};
 }
 
-void message_log::let_go(handle entry, bool read) {
-  auto& held = entry->second;
+void message_log::let_go(slot& held, bool read) {
   held.read = held.read || read;
-  if (--held.owed_by == 0 && held.read && !held.retired && !keeps_all_) {
+  if (--held.owed_by > 0 || held.retired)
+    return;
+  if (held.removed) {
+    drop(held);
+  } else if (held.read && !keeps_all_) {
     held.retired = true;
-    retired_.push_back(entry);
-    retired_bytes_ += std::ssize(held.body.packed());
+    retired_.push_back(&held);
+    retired_bytes_ += held.size;
   }
-  erase_if_removed(entry);
 }
 
 void message_log::remove(std::int64_t position) {
-  const auto entry = slots_.find(position);
-  if (entry == slots_.end() || std::exchange(entry->second.removed, true))
+  const auto found = shelves_.find(position / shelf_size);
+  if (position < 0 || found == shelves_.end())
     return;
-  ++removed_;
-  erase_if_removed(entry);
+  auto& held = found->second.slots[position % shelf_size];
+  if (!held.body || std::exchange(held.removed, true))
+    return;
+  --kept_;
+  if (held.owed_by == 0 && !held.retired)
+    drop(held);
 }
 
-void message_log::erase_if_removed(handle entry) {
-  const auto& held = entry->second;
-  if (held.removed && held.owed_by == 0 && !held.retired) {
-    slots_.erase(entry);
-    --removed_;
-  }
+void message_log::drop(slot& held) {
+  kept_ -= held.removed ? 0 : 1;
+  held.body.reset();
+  const auto number = held.position / shelf_size;
+  const auto owner = shelves_.begin()->first == number ? shelves_.begin() : shelves_.find(number);
+  if (++owner->second.dropped == shelf_size)
+    shelves_.erase(owner);
 }
 
 void message_log::trim(const transports::terms& terms, timestamp now) {
   while (!retired_.empty()) {
-    const auto oldest = retired_.front();
-    auto& held = oldest->second;
+    auto& oldest = *retired_.front();
     if (std::ssize(retired_) <= terms.keep_messages && retired_bytes_ <= terms.keep_bytes &&
-        now - held.stored_at < terms.keep_for)
+        now - oldest.stored_at < terms.keep_for)
       return;
     retired_.pop_front();
-    retired_bytes_ -= std::ssize(held.body.packed());
-    held.retired = false;
+    retired_bytes_ -= oldest.size;
+    oldest.retired = false;
     // A late group may have taken it up again.
-    if (held.owed_by == 0) {
-      removed_ -= held.removed ? 1 : 0;
-      slots_.erase(oldest);
-    }
+    if (oldest.owed_by == 0)
+      drop(oldest);
   }
 }
 
-transports::page message_log::browse(std::int64_t from) const {
+void message_log::scan(std::int64_t from, const std::function<bool(slot&)>& visit) {
+  for (auto next = shelves_.lower_bound(from / shelf_size); next != shelves_.end(); ++next)
+    for (auto& held : next->second.slots)
+      if (held.body && !held.removed && held.position >= from && !visit(held))
+        return;
+}
+
+transports::page message_log::browse(std::int64_t from) {
   constexpr std::size_t page_size = 1024;
   transports::page page{.end = next_position_};
-  for (auto entry = slots_.lower_bound(from);
-       entry != slots_.end() && page.messages.size() < page_size; ++entry)
-    if (!entry->second.removed)
-      page.messages.push_back({entry->first, entry->second.body});
+  scan(from, [&page](const slot& held) {
+    page.messages.push_back({held.position, *held.body});
+    return page.messages.size() < page_size;
+  });
   return page;
 }
 

@@ -61,7 +61,7 @@ std::vector<value> paired_with(std::int64_t group, std::span<const std::int64_t>
 } // namespace
 
 std::vector<slice> slice_table::select(statement sql, std::initializer_list<value> parameters) {
-  flush();
+  write(false);
   std::vector<slice> found;
   link_.run(sql, parameters, [&](const row& next) { found.push_back(read_slice(next)); });
   return found;
@@ -72,7 +72,7 @@ std::vector<slice> slice_table::by_id(std::span<const std::int64_t> ids) {
 }
 
 std::vector<slice> slice_table::ready(std::size_t messages) {
-  flush();
+  write(false);
   std::vector<slice> found;
   std::size_t leasable = 0;
   link_.run(SELECT_SLICES "state = 0 ORDER BY urgency, first_position LIMIT ?",
@@ -82,6 +82,11 @@ std::vector<slice> slice_table::ready(std::size_t messages) {
               const auto& added = found.emplace_back(read_slice(next));
               leasable += added.keyed() ? 1 : added.positions.size();
             });
+  for (const auto& [id, head] : unwritten_heads_)
+    found.push_back(head);
+  std::ranges::sort(found, {}, [](const slice& next) {
+    return std::pair{-next.priority, next.positions.empty() ? 0 : next.positions.front()};
+  });
   return found;
 }
 
@@ -114,6 +119,11 @@ std::int64_t slice_table::add(slice added) {
   return next_id_++;
 }
 
+void slice_table::erase(std::int64_t id) {
+  if (unwritten_heads_.erase(id) == 0)
+    erased_.push_back(id);
+}
+
 void slice_table::replace(slice changed) {
   erase(changed.id);
   if (!changed.positions.empty())
@@ -134,10 +144,17 @@ void slice_table::store(slice row) {
   freed_work_ = freed_work_ || row.state == slice_state::ready;
   if (row.state == slice_state::waiting)
     earliest_due_ = std::min(earliest_due_.value_or(row.due_at), row.due_at);
-  stored_.push_back(std::move(row));
+  if (const auto id = row.id; row.keyed() && row.state == slice_state::ready)
+    unwritten_heads_.emplace(id, std::move(row));
+  else
+    stored_.push_back(std::move(row));
 }
 
-void slice_table::flush() {
+void slice_table::write(bool all) {
+  if (all)
+    for (auto& [id, head] : std::exchange(unwritten_heads_, {}))
+      stored_.push_back(std::move(head));
+
   link_.run("DELETE FROM mailroom_slices WHERE group_id = ? AND id {in_list}",
             {group_, any_of{erased_}});
   erased_.clear();

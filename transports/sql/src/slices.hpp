@@ -2,6 +2,7 @@
 
 #include "chunk_log.hpp"
 
+#include <map>
 #include <optional>
 #include <set>
 
@@ -63,12 +64,12 @@ public:
 
   /// Stores it under a new id, which it returns.
   std::int64_t add(slice added);
-  void erase(std::int64_t id) { erased_.push_back(id); }
+  void erase(std::int64_t id);
   /// Stores it under the id that it has. With no positions left it is only erased.
   void replace(slice changed);
   /// Takes the first message off a keyed slice, and lets the next of its key through.
   void advance_chain(slice head);
-  void flush();
+  void flush() { write(true); }
 
   std::int64_t next_id() const { return next_id_; }
   /// Whether any slice became ready, and the earliest that was set waiting.
@@ -78,12 +79,15 @@ public:
 private:
   std::vector<slice> select(statement sql, std::initializer_list<value> parameters);
   void store(slice row);
+  void write(bool all);
 
   session& link_;
   std::int64_t group_;
   std::int64_t next_id_;
   std::vector<std::int64_t> erased_;
   std::vector<slice> stored_;
+  // Ready heads of keys. The claim in the same exchange usually takes them, saving a write each.
+  std::map<std::int64_t, slice> unwritten_heads_;
   std::vector<std::int64_t> ended_chains_;
   bool freed_work_ = false;
   std::optional<std::int64_t> earliest_due_;
