@@ -114,9 +114,7 @@ TEST_CASE_METHOD(terminal, "a full disk fails a send and loses nothing") {
 TEST_CASE_METHOD(terminal, "a full disk ends a listener and loses nothing") {
   const std::string words = GENERATE("listen q --group mailroom", "work q -- awk 1");
   out("mailroom declare q; seq 200 | mailroom send q --lines");
-  CHECK_THAT(error(1, "ulimit -f 32; MAILROOM_LOG_LEVEL=error MAILROOM_MESSAGING_TIMEOUT=500ms "
-                      "mailroom " +
-                          words),
+  CHECK_THAT(error(1, "ulimit -f 32; MAILROOM_MESSAGING_TIMEOUT=10m mailroom " + words),
              Contains("mailroom.db"));
   CHECK_THAT(out("mailroom status --json"), Contains(R"("dead":0,)"));
   CHECK(kept() == 200);

@@ -112,6 +112,9 @@ private:
         });
     if (failure)
       alarm_.ring_by(self_, link_.retry_at());
+    if (failure && !is_passing(failure))
+      for (const auto& [id, next] : clients_)
+        post(next.listener, exchange_answered{.needs_repair = true});
     if (failure && !was_down)
       log::error(text_of(failure));
     else if (!failure && was_down)

@@ -22,6 +22,7 @@ struct exchange_answered {
   bool report_done = false;
   bool fetch_done = false;
   bool found_nothing = false; // The fetch stays open.
+  bool needs_repair = false;  // Nothing was done, and no answer is to be expected soon.
 };
 
 /// From the retry delayer.

@@ -60,6 +60,7 @@ private:
   }
 
   void accept(exchange_answered& answered) {
+    broker_needs_repair_ = answered.needs_repair;
     // First, so that workers are busy while the confirmed jobs are freed.
     if (answered.fetch_done) {
       fetch_ = fetch::none;
@@ -175,6 +176,9 @@ private:
   bool is_drained(instant now) const {
     if (ledger_.held() == 0 && fetch_ == fetch::none)
       return true;
+    // Its cause has been logged, and waiting would not cure it.
+    if (give_up_at_ && broker_needs_repair_)
+      return true;
     if (!give_up_at_ || now < *give_up_at_)
       return false;
     if (ledger_.held() > 0)
@@ -195,6 +199,7 @@ private:
   fetch fetch_ = fetch::none;
   bool reporting_ = false;
   bool cannot_bury_ = false;
+  bool broker_needs_repair_ = false;
   bool abandoned_ = false;
   bool drained_ = false;
   std::optional<instant> give_up_at_;
