@@ -222,13 +222,13 @@ public:
   group_model(const settings& from, const subscription& wanted)
       : real{from, wanted}, ordered_{wanted.ordered} {}
 
-  void published(int number, const std::string& key, int priority) {
-    unfinished_[number] = {.key = key, .priority = priority};
+  void published(int number, const message_parts& parts) {
+    unfinished_[number] = {std::string{parts.key}, parts.priority, 1, parts.due_at.has_value()};
   }
 
-  void fetch(std::size_t most) {
-    const auto fetched = real.fetch({most, plenty.bytes});
-    RC_ASSERT(fetched.size() <= most);
+  void fetch(credit most) {
+    const auto fetched = real.fetch(most);
+    RC_ASSERT(fetched.size() <= most.messages);
     for (const auto& leased : fetched) {
       const int number = std::stoi(std::string{leased.body.payload()});
       RC_LOG() << "  leased " << number << '\n';
@@ -280,10 +280,10 @@ public:
     for (const auto limit = steady_now() + 10s; !unfinished_.empty();) {
       RC_ASSERT(steady_now() < limit);
       real.link().maintain();
-      fetch(plenty.messages);
+      fetch(plenty);
       settle(outcome::done, 0, 1);
     }
-    fetch(1);
+    fetch(plenty);
     check_status();
   }
 
@@ -325,15 +325,20 @@ TEST_CASE_METHOD(sandbox, "any sequence of calls loses nothing, leases once and 
     group_model ordered{eager, {{destination, "ordered"}, can().ordered}};
     int sent = 0;
     auto publish = [&] {
-      const auto payloads = numbered("", sent + 1 + pick(6));
+      texts payloads(1 + pick(6));
       std::vector<message_parts> all;
-      for (; sent < std::ssize(payloads); ++sent) {
-        const char* key = std::array{"", "a", "b", "c"}.at(pick(4));
-        const int priority = can().priority ? std::array{0, 0, 0, 0, 4, 9}.at(pick(6)) : 0;
-        RC_LOG() << "published " << sent << " key '" << key << "' priority " << priority << '\n';
-        all.push_back({payloads[sent], key, payloads[sent], nullptr, priority});
-        plain.published(sent, key, priority);
-        ordered.published(sent, key, priority);
+      for (auto& payload : payloads) {
+        // Some are large, for back ends that store messages together up to a size.
+        payload = std::to_string(sent) + std::string(pick(5) == 4 ? 40'000 : 0, ' ');
+        auto& parts = all.emplace_back(message_parts{.id = "id", .payload = payload});
+        parts.key = std::array{"", "a", "b", "c"}.at(pick(4));
+        parts.priority = can().priority ? std::array{0, 0, 0, 0, 4, 9}.at(pick(6)) : 0;
+        if (can().delay && pick(8) == 7)
+          parts.due_at = wall_now() + 3ms;
+        RC_LOG() << "published " << sent << " key '" << parts.key << "' priority " << parts.priority
+                 << (parts.due_at ? " delayed\n" : "\n");
+        plain.published(sent, parts);
+        ordered.published(sent++, parts);
       }
       plain.real.publish_parts(all);
     };
@@ -344,7 +349,7 @@ TEST_CASE_METHOD(sandbox, "any sequence of calls loses nothing, leases once and 
       if (action < 2) {
         publish();
       } else if (action < 6) {
-        group.fetch(1 + pick(6));
+        group.fetch({static_cast<std::size_t>(1 + pick(6)), action == 5 ? 100 : plenty.bytes});
       } else if (action < 10) {
         const std::array endings{outcome::done, outcome::done, outcome::release, outcome::retry};
         const int first = pick(3);

@@ -104,7 +104,7 @@ TEST_CASE_METHOD(sandbox, "a handler that is running when an actor is killed is 
   const auto group = "listeners/" + orders + "/workers";
   recorder seen;
   gate finish;
-  app app{with()};
+  app app{with({{"messaging.lease", "2s"}})};
   app.listen(orders, {.concurrency = 2}, [&](const std::string& payload) {
     seen.add(payload);
     if (payload == "held")
@@ -113,8 +113,8 @@ TEST_CASE_METHOD(sandbox, "a handler that is running when an actor is killed is 
   app.start();
   app.send(orders, "held");
   seen.wait_for("held");
-  kill_and_await_restart(app, "connections/receiver");
-  kill_and_await_restart(app, "retry-delayer");
+  for (const auto& path : texts{"connections/receiver", "retry-delayer", group + "/listener"})
+    kill_and_await_restart(app, path);
   app.send(orders, "marker");
   seen.wait_for("marker");
   finish.open();
