@@ -115,10 +115,12 @@ private:
     if (failure && !is_passing(failure))
       for (const auto& [id, next] : clients_)
         post(next.listener, exchange_answered{.needs_repair = true});
-    if (failure && !was_down)
+    if (failure && !was_down) {
+      down_since_ = steady_now();
       log::error(text_of(failure));
-    else if (!failure && was_down)
+    } else if (!failure && was_down && steady_now() - down_since_ > std::chrono::seconds{1}) {
       log::info("the broker is back");
+    }
   }
 
   void declare(transports::connection& broker) {
@@ -193,6 +195,7 @@ private:
   bool sweep_due_ = false;
   std::optional<int> declared_additions_;
   instant redeclare_at_{};
+  instant down_since_{};
 };
 
 } // namespace

@@ -26,8 +26,7 @@ void notifications::watch(const std::string& destination) {
   const std::lock_guard lock{mutex_};
   if (missed_some_ || announced_.contains(destination))
     wake_(destination);
-  else
-    watched_.insert(destination);
+  watched_.insert(destination);
 }
 
 void notifications::heard(const std::string& destination) {
@@ -63,7 +62,7 @@ void notifications::listen(const std::stop_token& stop) {
   {
     const std::lock_guard lock{mutex_};
     missed_some_ = true;
-    for (const auto& destination : std::exchange(watched_, {}))
+    for (const auto& destination : watched_)
       wake_(destination);
   }
 

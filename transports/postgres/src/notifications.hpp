@@ -16,7 +16,7 @@ public:
 
   /// A transaction begins, which will see all that has been announced so far.
   void catch_up();
-  /// Wakes once, at the first announcement since catch_up().
+  /// Wakes if anything may have been announced since catch_up(), and at the next announcement.
   void watch(const std::string& destination);
 
 private:
