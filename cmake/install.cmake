@@ -26,14 +26,18 @@ install(FILES ${find_modules} cmake/mailroom-find-backend.cmake
         DESTINATION ${package_folder})
 
 # Installing the .deb is enough to build a program: it depends on what the scripts would install,
-# and on make, which CMake generates for by default.
+# and on make, which CMake generates for by default. A server's client library is only suggested.
 set(package_lists "${PROJECT_SOURCE_DIR}/scripts/lib/packages.sh")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${package_lists}")
 file(READ "${package_lists}" lists)
-if(NOT lists MATCHES "\nlibrary_packages=\\(([^)]+)\\)")
-  message(FATAL_ERROR "${package_lists} sets no library_packages")
-endif()
-string(REGEX REPLACE "[ \n]+" ", " CPACK_DEBIAN_PACKAGE_DEPENDS "${CMAKE_MATCH_1} make")
+foreach(name library_packages client_packages)
+  if(NOT lists MATCHES "\n${name}=\\(([^)]+)\\)")
+    message(FATAL_ERROR "${package_lists} sets no ${name}")
+  endif()
+  string(REGEX REPLACE "[ \n]+" ", " ${name} "${CMAKE_MATCH_1}")
+endforeach()
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "${library_packages}, make")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "${client_packages}")
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_VERBATIM_VARIABLES ON)

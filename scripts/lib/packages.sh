@@ -4,8 +4,10 @@
 # What a program that links mailroom needs. cmake/install.cmake makes these the .deb's Depends.
 library_packages=(g++ cmake libcaf-dev libboost1.81-dev libboost-json1.81-dev libboost-url1.81-dev
   libsqlite3-dev libfmt-dev libspdlog-dev libyaml-cpp-dev libzstd-dev)
+# What the server back ends need besides. These are the .deb's Suggests.
+client_packages=(libhiredis-dev libssl-dev libpq-dev libmariadb-dev)
 build_packages=("${library_packages[@]}" ninja-build ccache libcli11-dev)
-test_packages=(catch2 librapidcheck-dev)
+test_packages=(catch2 librapidcheck-dev openssl)
 lint_packages=(clang-format-16 clang-tidy-16 shellcheck git jq)
 deb_packages=(dpkg-dev file)
 

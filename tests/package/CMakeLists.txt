@@ -1,7 +1,7 @@
 # An outside project links none of the sanitizers' run-time libraries.
 if(MAILROOM_INSTALL AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  add_test(NAME package
-    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check" installed "${PROJECT_BINARY_DIR}")
+  add_test(NAME package COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check" installed
+    "${PROJECT_BINARY_DIR}" ${MAILROOM_SERVER_BACKENDS})
 endif()
 
 # Never built here: it only tells clang-tidy how to compile the file.

@@ -31,7 +31,7 @@ server_start() {
 
 server_admin() {
   MYSQL_PWD=$SERVER_PASSWORD /usr/bin/mariadb --no-defaults --batch --skip-column-names \
-    --socket="$SERVER_FOLDER/socket" --user=admin --database=mailroom "$@"
+    --unbuffered --socket="$SERVER_FOLDER/socket" --user=admin --database=mailroom "$@"
 }
 
 server_url() {
