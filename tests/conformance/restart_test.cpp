@@ -125,16 +125,17 @@ TEST_CASE_METHOD(sandbox, "a handler that is running when an actor is killed is 
 TEST_CASE_METHOD(sandbox, "a user's own actor is supervised, and can send as it stops") {
   recorder<int> lives;
   app app{with()};
-  auto body = [&](caf::event_based_actor* self) -> caf::behavior {
-    detail::on_stop_request(self, [&, self](const caf::exit_msg& request) {
-      app.send(orders, "farewell");
+  // CAF forms a null reference when it spawns a function with no arguments.
+  auto body = [&](caf::event_based_actor* self, const std::string& destination) -> caf::behavior {
+    detail::on_stop_request(self, [&, self, destination](const caf::exit_msg& request) {
+      app.send(destination, "farewell");
       self->quit(request.reason);
     });
     lives.add(1);
     return {[self](int) { self->quit(caf::sec::runtime_error); }};
   };
   auto place = supervise(app, {.id = "mine", .start = [&](const child_context& context) {
-                                 return context.system.spawn<caf::detached>(body);
+                                 return context.system.spawn<caf::detached>(body, orders);
                                }});
   app.start();
   CHECK(place.path() == "actors/mine");
