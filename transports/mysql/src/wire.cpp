@@ -7,7 +7,9 @@
 #include <mysql.h>
 #include <mysqld_error.h>
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/socket.h>
 
 #include <array>
 #include <cctype>
@@ -19,11 +21,26 @@ namespace {
 // The connector's own timeouts are whole seconds, and its hook for waiting takes no context.
 thread_local instant current_deadline;
 
+// Under TLS the connector blocks in the socket, and asks the hook only when that times out, and
+// always about reading, even if it was writing. So both wait in slices, and it tries again.
+constexpr std::chrono::microseconds tls_slice{20'000};
+
 int wait_for_io(my_socket socket, my_bool to_read, int) {
-  if (sql::wait_for_socket(socket, to_read != 0 ? POLLIN : POLLOUT, current_deadline))
+  const auto until =
+      to_read != 0 ? std::min(current_deadline, steady_now() + tls_slice) : current_deadline;
+  if (sql::wait_for_socket(socket, to_read != 0 ? POLLIN : POLLOUT, until) ||
+      steady_now() < current_deadline)
     return 1;
   errno = ETIMEDOUT;
   return 0;
+}
+
+void adjust_socket(my_socket socket) {
+  const timeval slice{.tv_usec = tls_slice.count()};
+  for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
+    ::setsockopt(socket, SOL_SOCKET, option, &slice, sizeof slice);
+  // A child of this program would keep the session, and its locks, alive.
+  ::fcntl(socket, F_SETFD, FD_CLOEXEC);
 }
 
 std::string ssl_mode(const transports::server_access& access) {
@@ -41,9 +58,10 @@ sql::encryption encryption_for(const transports::server_access& access, const en
   return mode == "DISABLED" ? sql::encryption::off : sql::encryption::required;
 }
 
-/// Lost links, locks and deadlocks, a server that is busy or shutting down, and a replica.
+/// Lost links, locks and deadlocks, a server that is busy or shutting down, a replica, and lost
+/// tables, which the next connection makes again.
 bool passes_by_itself(unsigned code) {
-  constexpr std::array<unsigned, 19> passing{
+  constexpr std::array<unsigned, 20> passing{
       CR_CONNECTION_ERROR,
       CR_CONN_HOST_ERROR,
       CR_UNKNOWN_HOST,
@@ -61,6 +79,7 @@ bool passes_by_itself(unsigned code) {
       ER_CONNECTION_KILLED,
       ER_OPTION_PREVENTS_STATEMENT,
       ER_ERROR_DURING_COMMIT,
+      ER_NO_SUCH_TABLE,
       ER_UNKNOWN_COM_ERROR, // A cluster node that is not ready.
       4031};                // MySQL ended an idle session.
   return std::ranges::count(passing, code) > 0 ||
@@ -69,7 +88,11 @@ bool passes_by_itself(unsigned code) {
 
 std::string_view way_out(unsigned code) {
   switch (code) {
-  case ER_ACCESS_DENIED_ERROR:
+  case ER_ACCESS_DENIED_ERROR: // MariaDB says no more than this when TLS is what is missing.
+    return "; check the URL's user and password, and whether the account needs TLS (ca-file) or a "
+           "certificate (cert-file)";
+  case 3159: // MySQL's require_secure_transport.
+    return "; add a ca-file, or ssl-mode=VERIFY_IDENTITY";
   case ER_DBACCESS_DENIED_ERROR:
   case ER_BAD_DB_ERROR:
     return "; check the URL's user, password and database";
@@ -134,6 +157,7 @@ wire::wire(const transports::server_access& access, instant deadline) : access_{
       connected = connect(host, false);
     if (!connected)
       fail();
+    adjust_socket(mysql_get_socket(connection_.get()));
     run("SELECT @@read_only", 0, [this](const sql::row& found) {
       if (found.integer(0) != 0)
         fail(ER_OPTION_PREVENTS_STATEMENT, "the server is read-only; name the primary");
@@ -151,9 +175,7 @@ bool wire::connect(const endpoint& host, bool encrypted) {
     mysql_optionsv(connection, option, &value);
   };
   // Without a timeout of its own, the connector would not call the hook.
-  const auto seconds = static_cast<unsigned>(std::clamp<std::int64_t>(
-      std::chrono::ceil<std::chrono::seconds>(deadline_ - steady_now()).count(), 1, 3600));
-  set(MYSQL_OPT_CONNECT_TIMEOUT, seconds);
+  set(MYSQL_OPT_CONNECT_TIMEOUT, 1U);
   set(MYSQL_OPT_READ_TIMEOUT, 3600U);
   set(MYSQL_OPT_WRITE_TIMEOUT, 3600U);
   mysql_optionsv(connection, MARIADB_OPT_IO_WAIT, wait_for_io);

@@ -23,12 +23,12 @@ std::string first_line(std::string_view text) {
   return std::string{text.substr(0, text.find('\n'))};
 }
 
-/// By SQLSTATE: lost links, deadlocks, a server short of resources or shutting down, timeouts, and
-/// a primary that has become a standby.
+/// By SQLSTATE: lost links, deadlocks, a server short of resources or shutting down, timeouts, a
+/// primary that has become a standby, and lost tables, which the next connection makes again.
 bool passes_by_itself(std::string_view state) {
   return state.empty() || state.starts_with("08") || state.starts_with("40") ||
          (state.starts_with("53") && state != "53100") || state.starts_with("57") ||
-         state == "55P03" || state == "25P03" || state == "25006" ||
+         state == "55P03" || state == "25P03" || state == "25006" || state == "42P01" ||
          state == "0A000"; // A prepared statement whose table has changed.
 }
 
@@ -90,6 +90,8 @@ void wire::fail_to_connect() const {
   if (mentions(whole, {"certificate", "private key", "tlsv1", "not support SSL"}))
     throw needs_repair{text + "; check ca-file, cert-file and key-file, or turn TLS off with "
                               "sslmode=disable"};
+  if (mentions(whole, {"no encryption", "SSL off", "SSL required"}))
+    throw needs_repair{text + "; if the server wants TLS, add a ca-file or sslmode=verify-full"};
   if (PQconnectionNeedsPassword(get()) != 0 ||
       mentions(whole,
                {" 28P01: ", " 28000: ", " 3D000: ", " 42501: ", "authentication",
