@@ -46,18 +46,24 @@ std::int64_t offset_of(position at, const chunk_log& log, const destination_row&
 
 } // namespace
 
-void retention::note(const std::string& destination) {
-  if (!holds_dead_letters(destination))
-    to_visit_.insert(destination);
-}
-
 bool retention::step(session& link) {
-  if (steady_now() >= visit_all_at_) {
+  const bool visits_all = steady_now() >= visit_all_at_;
+  if (visits_all)
     visit_all_at_ = steady_now() + revisit_time(terms_);
-    link.begin(access::read);
-    link.run("SELECT name FROM mailroom_destinations WHERE kept > 0", {},
-             [&](const row& found) { note(std::string{found.bytes(0)}); });
-    link.commit();
+  if (visits_all || !noted_.empty()) {
+    // Trimming locks out senders, so it is left to destinations that hold more than the limits.
+    link.run("SELECT d.name FROM mailroom_destinations d JOIN mailroom_chunks c "
+             "ON c.destination_id = d.id AND c.last_position = (SELECT MIN(m.last_position) "
+             "FROM mailroom_chunks m WHERE m.destination_id = d.id) "
+             "WHERE d.next_position - c.first_position > ? OR d.next_offset - c.byte_offset > ? "
+             "OR c.stored_at <= ?",
+             {terms_.keep_messages, terms_.keep_bytes, link.now() - terms_.keep_for.count()},
+             [&](const row& found) {
+               const std::string name{found.bytes(0)};
+               if (!holds_dead_letters(name) && (visits_all || noted_.contains(name)))
+                 to_visit_.insert(name);
+             });
+    noted_.clear();
   }
   if (to_visit_.empty())
     return false;

@@ -12,7 +12,7 @@ public:
   explicit retention(const transports::terms& terms) : terms_{terms} {}
 
   /// Messages of the destination have been finished.
-  void note(const std::string& destination);
+  void note(const std::string& destination) { noted_.insert(destination); }
   /// One bounded step, in its own transaction. True if there is more to do.
   bool step(session& link);
 
@@ -20,6 +20,7 @@ private:
   bool trim(session& link, const std::string& name) const;
 
   const transports::terms& terms_;
+  std::set<std::string> noted_;
   std::set<std::string> to_visit_;
   instant visit_all_at_{};
 };

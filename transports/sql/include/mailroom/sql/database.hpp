@@ -91,7 +91,7 @@ public:
   virtual void commit() = 0;
 
   /// Runs the statement once for each set of its parameters. With no reader, an engine may put
-  /// off the round trip until the next read or the commit.
+  /// off the round trip until the next read or the commit. A query needs no transaction.
   void run_each(statement sql, std::span<const value> parameters, const row_reader& reader = {});
   void run(statement sql, std::initializer_list<value> parameters = {},
            const row_reader& reader = {}) {
