@@ -1,0 +1,42 @@
+#pragma once
+
+#include "client/dialer.hpp"
+#include "client/host_list.hpp"
+
+#include <atomic>
+#include <thread>
+
+namespace mailroom::redis {
+
+/// Asks Sentinels which server is the primary, and from the first answer on keeps asking in the
+/// background. Any thread may use it.
+class sentinels {
+public:
+  struct primary {
+    address at;
+    std::stop_token deposed; // Fires once another is named, so that no call waits for this one.
+  };
+
+  explicit sentinels(const dialer& dial) : dial_{dial}, hosts_{dial.hosts()} {}
+
+  primary find(const std::stop_token& stop, instant deadline);
+
+  /// Whether some other server could be promoted, and so must have a write before it is safe.
+  /// A primary that is being replaced has no replica left, and does not know why.
+  bool could_fail_over() const { return could_fail_over_; }
+
+private:
+  std::unique_ptr<link> ask_any(const std::stop_token& stop, instant deadline);
+  void ask(link& sentinel, instant deadline);
+  void watch(const std::stop_token& stop);
+
+  const dialer& dial_;
+  host_list hosts_;
+  std::atomic<bool> could_fail_over_ = false;
+  std::mutex mutex_;
+  address primary_;
+  std::stop_source deposed_;
+  std::jthread watcher_;
+};
+
+} // namespace mailroom::redis

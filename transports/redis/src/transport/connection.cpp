@@ -1,0 +1,187 @@
+#include "transport/connection.hpp"
+
+#include "client/subscriber.hpp"
+#include "transport/exchanger.hpp"
+#include "transport/inspect.hpp"
+#include "transport/publish.hpp"
+
+#include <mailroom/error.hpp>
+#include <mailroom/log.hpp>
+
+#include <algorithm>
+
+namespace mailroom::redis {
+namespace {
+
+using namespace std::chrono_literals;
+using namespace transports;
+
+constexpr auto visit_interval = 5s;
+
+class redis_connection final : public connection {
+public:
+  redis_connection(broker& shared, instant deadline, waker wake)
+      : broker_{shared}, names_{shared.names}, wake_{std::move(wake)},
+        client_{shared.server, shared.accepts_loss, deadline},
+        exchanger_{client_, names_, shared.leases,
+                   [this](const std::string& name, const reply& error) { note(name, error); }} {
+    // An ACL that forbids our channels would otherwise show only after a message is stored.
+    client_.run(request{layout::registry()}.command({"PUBLISH", names_.channel(""), ""}));
+  }
+
+  void set_deadline(instant deadline) override { client_.set_deadline(deadline); }
+
+  void declare(std::span<const group_spec> groups) override {
+    std::vector<request> requests;
+    for (const auto& group : groups) {
+      layout::add_group(requests.emplace_back(names_.calling(group.destination, "declare")), group);
+      tended_[group.destination].insert(group.name);
+    }
+    for (const auto& group : groups)
+      registry_.enrol(group.destination, requests);
+    const auto answers = client_.run(requests);
+    for (std::size_t index = 0; index < groups.size(); ++index)
+      if (const auto& answer = answers[index].each[0]; answer.failed())
+        note(groups[index].destination, answer);
+  }
+
+  bool forget(std::string_view destination, std::string_view group) override {
+    return client_.run(names_.calling(destination, "forget").add(group)).each[0].number != 0;
+  }
+
+  std::vector<refusal> publish(std::span<const publication* const> batch) override {
+    return redis::publish(client_, names_, registry_, batch);
+  }
+
+  std::vector<exchange_reply> exchange(std::span<const exchange_request* const> batch) override {
+    auto replies = exchanger_.exchange(batch);
+    for (std::size_t index = 0; index < batch.size(); ++index) {
+      const auto& group = batch[index]->subscription->group;
+      tended_[group.destination].insert(group.name);
+      if (batch[index]->fetch.messages > 0 && replies[index].messages.empty())
+        watch(group.destination);
+    }
+    return replies;
+  }
+
+  upkeep maintain() override {
+    visit_others();
+    std::vector<request> requests;
+    for (const auto& [destination, groups] : tended_)
+      requests.push_back(maintenance_of(destination));
+    for (const auto& [destination, groups] : tended_)
+      if (!groups.empty())
+        registry_.enrol(destination, requests);
+    const auto answers = client_.run(requests);
+
+    upkeep result;
+    auto answer = answers.begin();
+    for (auto next = tended_.begin(); next != tended_.end(); ++answer) {
+      const bool stays = accept_upkeep(next->first, next->second, answer->each[0], result);
+      next = stays ? std::next(next) : tended_.erase(next);
+    }
+    broker_.leases.close_unused(2 * broker_.terms.lease + 1min);
+    return result;
+  }
+
+  page browse(std::string_view destination, std::int64_t from) override {
+    return redis::browse(client_, names_, destination, from);
+  }
+
+  void remove(std::string_view destination, std::span<const std::int64_t> positions) override {
+    redis::remove(client_, names_, destination, positions);
+  }
+
+  std::vector<destination_status> inspect(std::string_view only) override {
+    return redis::inspect(client_, names_, only);
+  }
+
+private:
+  using group_names = std::set<std::string, std::less<>>;
+
+  void watch(const std::string& destination) {
+    if (!wake_)
+      return;
+    if (!subscriber_)
+      subscriber_.emplace(broker_.server, [this](std::string_view channel) {
+        wake_(std::string{names_.destination_of(channel)});
+      });
+    subscriber_->add(names_.channel(destination));
+  }
+
+  /// A connection that listens serves many destinations, so it outlasts the trouble of one key.
+  void note(const std::string& destination, const reply& error) {
+    const auto trouble = trouble_with(destination, error, client_);
+    if (!wake_ || error.code() == "MISCONF")
+      throw needs_repair{trouble};
+    if (troubled_.insert(destination).second)
+      log::error(trouble);
+  }
+
+  /// Retention must also reach destinations that nobody listens to, so a few are drawn at times.
+  void visit_others() {
+    if (steady_now() < visit_at_)
+      return;
+    visit_at_ = steady_now() + visit_interval;
+    const auto key = layout::registry();
+    const auto drawn = client_.run(request{key}.command({"SRANDMEMBER", key, "16"}));
+    for (const auto& name : drawn.each[0].items)
+      tended_.try_emplace(std::string{name.text});
+  }
+
+  request maintenance_of(const std::string& destination) const {
+    auto made = names_.calling(destination, "maintain");
+    if (holds_dead_letters(destination))
+      made.add("0");
+    else
+      made.add("1")
+          .add_number(broker_.terms.keep_for.count())
+          .add_number(broker_.terms.keep_messages)
+          .add_number(broker_.terms.keep_bytes);
+    return made;
+  }
+
+  /// Whether the destination needs this connection's care again.
+  bool accept_upkeep(const std::string& destination, group_names& groups, const reply& answer,
+                     upkeep& result) {
+    if (answer.failed()) {
+      if (!groups.empty())
+        note(destination, answer);
+      return !groups.empty();
+    }
+    const bool has_more = !answer[0].is_nil() && answer[0].number == 0;
+    if (!answer[0].is_nil() && (has_more || !groups.empty()))
+      keep_sooner(result.next_due, duration{answer[0].number});
+    // A fetch makes a group again that the server has forgotten, if a listener still wants it.
+    const auto missing = std::erase_if(groups, [&](const std::string& name) {
+      return std::ranges::count(answer[2].items, name, &reply::text) == 0;
+    });
+    const bool recovered = troubled_.erase(destination) > 0;
+    if (missing > 0 || recovered || (answer[1].number != 0 && !groups.empty()))
+      result.with_work.push_back(destination);
+    return has_more || !groups.empty();
+  }
+
+  broker& broker_;
+  const layout& names_;
+  waker wake_;
+  client client_;
+  registry registry_;
+  exchanger exchanger_;
+  std::map<std::string, group_names> tended_;
+  std::set<std::string> troubled_;
+  instant visit_at_ = steady_now() + visit_interval;
+  std::optional<subscriber> subscriber_;
+};
+
+} // namespace
+
+broker::broker(const url& address, const settings& from)
+    : terms{from}, accepts_loss{from.flag(accept_loss_setting)}, server{address},
+      names{server.database(), terms} {}
+
+std::unique_ptr<connection> connect(broker& to, instant deadline, waker wake) {
+  return std::make_unique<redis_connection>(to, deadline, std::move(wake));
+}
+
+} // namespace mailroom::redis
