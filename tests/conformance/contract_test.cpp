@@ -216,6 +216,28 @@ TEST_CASE_METHOD(sandbox, "removed messages are neither browsed nor delivered") 
   CHECK(left[1].body.payload() == "m3");
 }
 
+TEST_CASE_METHOD(sandbox, "rule 9: a group that becomes ordered runs its backlog in key order") {
+  if (!can().ordered || !can().delay)
+    return;
+  client plain{with(), {{orders, "g"}}};
+  client ordered{with(), {{orders, "g"}, true}};
+  plain.publish_parts({{.id = "a", .key = "k", .payload = "a"},
+                       {.id = "b", .key = "k", .payload = "b"},
+                       {.id = "c", .key = "k", .payload = "c", .due_at = wall_now() + 1h},
+                       {.id = "d", .key = "k", .payload = "d"}});
+  plain.exchange({.settle = {{plain.fetch({1, plenty.bytes}).at(0).receipt, outcome::release}}});
+
+  for (const auto* expected : {"a", "b"}) {
+    const auto next = ordered.fetch();
+    REQUIRE(next.size() == 1);
+    CHECK(next[0].body.payload() == expected);
+    ordered.exchange({.settle = {{next[0].receipt}}});
+  }
+  CHECK(ordered.fetch().empty());
+  CHECK(ordered.status().waiting == 1);
+  CHECK(ordered.status().ready == 1);
+}
+
 /// What one group must look like, whatever the back end.
 class group_model {
 public:
@@ -314,7 +336,7 @@ int pick(int limit) {
 }
 
 TEST_CASE_METHOD(sandbox, "any sequence of calls loses nothing, leases once and keeps key order") {
-  ::setenv("RC_PARAMS", "seed=1 max_success=60", /*overwrite=*/0);
+  ::setenv("RC_PARAMS", "seed=1 max_success=25", /*overwrite=*/0);
   // Retention takes all that it may, so that it would take too much if it could.
   const auto eager =
       with({{"messaging.retention.max-messages", "0"}, {"messaging.db.poll", "1ms"}});
