@@ -43,7 +43,7 @@ struct client::errand {
 struct client::pipeline {
   node* target = nullptr;
   std::vector<errand*> errands;
-  bool waits = false;
+  int replicas = 0; // To wait for.
 };
 
 client::client(server& whole, bool accepts_loss, instant deadline)
@@ -104,10 +104,8 @@ std::vector<replies> client::run(std::span<const request> requests) {
           .errands.push_back(&next);
     for (auto& [at, batch] : pipelines) {
       batch.target = &node_at(at);
-      batch.waits =
-          std::ranges::any_of(batch.errands,
-                              [](const errand* next) { return next->what->is_replicated; }) &&
-          durability_.needs_replica(*batch.target, deadline_);
+      if (std::ranges::any_of(batch.errands, [](auto* next) { return next->what->is_replicated; }))
+        batch.replicas = durability_.replicas_wanted(*batch.target, deadline_);
     }
     for (auto& [at, batch] : pipelines)
       send(batch);
@@ -121,8 +119,8 @@ std::vector<replies> client::run(std::span<const request> requests) {
 void client::send(pipeline& batch) {
   for (const auto* next : batch.errands)
     send(*next, *batch.target->link);
-  if (batch.waits)
-    durability::queue_wait(*batch.target, deadline_);
+  if (batch.replicas > 0)
+    durability::queue_wait(*batch.target, batch.replicas, deadline_);
   batch.target->link->flush(deadline_);
 }
 
@@ -168,8 +166,9 @@ void client::receive(pipeline& batch) {
     answers.each.resize(sent->left());
     accept(*sent, std::move(answers), *batch.target);
   }
-  if (batch.waits)
-    durability_.await_replica(*batch.target, from.receive(1, deadline_).each.front(), deadline_);
+  if (batch.replicas > 0)
+    durability_.await_replicas(*batch.target, batch.replicas,
+                               from.receive(1, deadline_).each.front(), deadline_);
 }
 
 void client::accept(errand& sent, replies answers, const node& from) {

@@ -41,42 +41,58 @@ bool durability::must_replicate(node& target, duration stale_after, instant dead
   if (!target.facts.is_primary)
     throw unavailable{
         fmt::format("{} has become a replica; wait for the failover to end", target.link->name())};
-  return target.facts.has_replica ||
-         (!accepts_loss_ && (!target.facts.appends || server_.could_fail_over()));
+  if (sentinels_ != nullptr) {
+    // Nothing is due on the link, so this only waits, and throws if the primary is deposed.
+    const auto until = sentinels_->in_doubt_until(target.at, target.facts.replicas);
+    if (until > steady_now())
+      target.link->listen(std::min(until, deadline));
+    if (until > deadline)
+      throw unavailable{fmt::format("{} has just lost a replica, which may be replacing it; wait "
+                                    "for the failover to end",
+                                    target.link->name())};
+  }
+  return target.facts.replicas > 0 || (!accepts_loss_ && !target.facts.appends) ||
+         (sentinels_ != nullptr && sentinels_->could_fail_over());
 }
 
-bool durability::needs_replica(node& target, instant deadline) const {
-  const bool needed = must_replicate(target, 1s, deadline);
-  if (needed && !target.facts.has_replica)
-    throw unavailable{
-        fmt::format("{} has no replica in step, so a {} would lose what it is sent; "
-                    "bring a replica back{}, or set {}=true",
-                    target.link->name(), target.facts.appends ? "failover" : "restart",
-                    target.facts.appends ? "" : ", turn appendonly on", accept_loss_setting)};
-  return needed;
+int durability::replicas_wanted(node& target, instant deadline) const {
+  if (!must_replicate(target, 1s, deadline))
+    return 0;
+  const auto& facts = target.facts;
+  if (facts.replicas == 0)
+    throw unavailable{fmt::format("{} has no replica in step, so a {} would lose what it is sent; "
+                                  "bring a replica back{}, or set {}=true",
+                                  target.link->name(), facts.appends ? "failover" : "restart",
+                                  facts.appends ? "" : ", turn appendonly on",
+                                  accept_loss_setting)};
+  // While Sentinel promotes one replica, the others go on confirming writes that it will lack.
+  return sentinels_ != nullptr && steady_now() >= target.has_laggard_until ? facts.replicas : 1;
 }
 
-void durability::queue_wait(node& target, instant deadline) {
+void durability::queue_wait(node& target, int wanted, instant deadline) {
   const auto left = std::chrono::floor<duration>(deadline - steady_now());
-  target.link->queue({"WAIT", "1", std::to_string(std::clamp(left / 4, 1ms, wait_slice).count())},
-                     deadline);
+  const auto slice = std::clamp(left / 4, 1ms, wait_slice);
+  target.link->queue({"WAIT", std::to_string(wanted), std::to_string(slice.count())}, deadline);
 }
 
-void durability::await_replica(node& target, const reply& first_answer, instant deadline) const {
+void durability::await_replicas(node& target, int wanted, const reply& answer,
+                                instant deadline) const {
   auto& to = *target.link;
-  for (auto confirmed = checked(first_answer, to.name()).number; confirmed == 0;) {
-    try {
-      if (!must_replicate(target, 0ms, deadline))
-        return;
-      queue_wait(target, deadline);
+  auto confirmed = checked(answer, to.name()).number;
+  if (confirmed >= wanted)
+    return;
+  target.has_laggard_until = steady_now() + 1s;
+  try {
+    while (must_replicate(target, 0ms, deadline) && confirmed == 0) {
+      queue_wait(target, 1, deadline);
       confirmed = checked(to.receive(1, deadline).each.front(), to.name()).number;
-    } catch (const unavailable&) {
-      if (steady_now() < deadline)
-        throw;
-      throw unavailable{fmt::format("no replica of {} confirmed the write in time; check its "
-                                    "replicas, or raise mailroom.messaging.timeout",
-                                    to.name())};
     }
+  } catch (const unavailable&) {
+    if (steady_now() < deadline)
+      throw;
+    throw unavailable{fmt::format("no replica of {} confirmed the write in time; check its "
+                                  "replicas, or raise mailroom.messaging.timeout",
+                                  to.name())};
   }
 }
 

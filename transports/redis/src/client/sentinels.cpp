@@ -17,6 +17,8 @@ using namespace std::chrono_literals;
 
 constexpr auto asking_interval = 250ms;
 constexpr auto patience = 3s;
+// The leader sees a promotion within a second, and tells its peers every two.
+constexpr auto news_time = 3500ms;
 
 bool is_alive(const reply& replica) {
   for (std::size_t index = 0; index + 1 < replica.items.size(); index += 2)
@@ -64,11 +66,21 @@ void sentinels::ask(link& sentinel, instant deadline) {
 
   const address found{std::string{named[0].text}, to_number<std::uint16_t>(named[1].text)};
   const std::lock_guard lock{mutex_};
-  if (std::exchange(primary_, found) != found)
+  if (std::exchange(primary_, found) != found) {
     std::exchange(deposed_, {}).request_stop();
+    replicas_ = 0;
+    in_doubt_until_ = {};
+  }
   // Cut off from its peers, a Sentinel cannot tell a dead replica from one that they promote.
   const bool cut_off = answers.each[1].code() == "NOQUORUM";
   could_fail_over_ = cut_off ? !replicas.empty() : std::ranges::any_of(replicas, is_alive);
+}
+
+instant sentinels::in_doubt_until(const address& primary, int replicas) {
+  const std::lock_guard lock{mutex_};
+  if (primary == primary_ && replicas < std::exchange(replicas_, replicas))
+    in_doubt_until_ = steady_now() + news_time;
+  return in_doubt_until_;
 }
 
 void sentinels::watch(const std::stop_token& stop) {

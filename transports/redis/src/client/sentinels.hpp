@@ -25,6 +25,10 @@ public:
   /// A primary that is being replaced has no replica left, and does not know why.
   bool could_fail_over() const { return could_fail_over_; }
 
+  /// Takes the number of replicas that the primary now has. One that has left may have been
+  /// promoted, and until the time given the Sentinels may not yet say so.
+  instant in_doubt_until(const address& primary, int replicas);
+
 private:
   std::unique_ptr<link> ask_any(const std::stop_token& stop, instant deadline);
   void ask(link& sentinel, instant deadline);
@@ -36,6 +40,8 @@ private:
   std::mutex mutex_;
   address primary_;
   std::stop_source deposed_;
+  int replicas_ = 0;
+  instant in_doubt_until_{};
   std::jthread watcher_;
 };
 

@@ -22,8 +22,10 @@ server_facts::server_facts(link& to, instant deadline) {
   is_cluster = value_of("cluster_enabled") == "1";
   is_primary = value_of("role") == "master";
   appends = value_of("aof_enabled") == "1";
-  has_replica = info.find(",state=online") != std::string_view::npos;
-  had_replica = has_replica || value_of("repl_backlog_active") == "1";
+  constexpr std::string_view in_step = ",state=online";
+  for (auto at = info.find(in_step); at != std::string_view::npos; at = info.find(in_step, at + 1))
+    ++replicas;
+  had_replica = replicas > 0 || value_of("repl_backlog_active") == "1";
   eviction_policy = value_of("maxmemory_policy");
 }
 

@@ -14,7 +14,7 @@ struct server_facts {
   bool is_cluster = false;
   bool is_primary = false;
   bool appends = false;
-  bool has_replica = false; // One that is in step.
+  int replicas = 0; // Those that are in step.
   bool had_replica = false;
   std::string eviction_policy;
 };
@@ -24,6 +24,7 @@ struct node {
   address at;
   std::unique_ptr<redis::link> link;
   server_facts facts;
+  instant has_laggard_until{};
 };
 
 /// What one URL names: a server, the primary that Sentinels name, or a cluster. It outlives its
@@ -42,14 +43,15 @@ public:
   /// Keeps it as a way in, for when the hosts of the URL are gone.
   void note_member(const address& at) { hosts_.add(at); }
 
-  bool could_fail_over() const { return sentinels_ && sentinels_->could_fail_over(); }
+  /// Null if the URL names none.
+  redis::sentinels* sentinels() { return sentinels_ ? &*sentinels_ : nullptr; }
 
 private:
   node open(const address& at, std::vector<std::stop_token> stops, instant deadline) const;
 
   dialer dial_;
   host_list hosts_;
-  std::optional<sentinels> sentinels_;
+  std::optional<redis::sentinels> sentinels_;
 };
 
 } // namespace mailroom::redis

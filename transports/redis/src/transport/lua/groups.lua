@@ -10,6 +10,7 @@ local store = require("store")
 ---@field resort id|nil The chains are being rebuilt, and are done up to here.
 ---@field blocked boolean An ordered listener waits for the leases of unordered ones to end.
 ---@field expired integer
+---@field ours boolean False for a consumer group that only other clients have used.
 ---@field freed boolean|nil This call made messages ready.
 
 local call, stream = redis.call, store.stream

@@ -1,4 +1,4 @@
--- The operations on a destination. operations.hpp gives the keys and the first arguments.
+-- The operations on a destination. layout.cpp gives the keys and the first arguments.
 
 local backlog = require("backlog")
 local fetch = require("fetch")
@@ -59,7 +59,8 @@ end
 
 --- Gives the next wait, whether a fetch is worth it, and the names of our groups.
 function operations.maintain()
-  local keep = take() == "1" and { time = take_number(), messages = take_number(), bytes = take_number() }
+  local keep = take() == "1"
+    and { time = take_number(), messages = take_number(), bytes = take_number() }
   local roster, positions, all, names = groups.roster(), store.positions(), {}, {}
   for name, abandoned_at in pairs(roster) do
     if not positions[name] or (abandoned_at ~= "0" and tonumber(abandoned_at) < store.now) then
@@ -102,7 +103,8 @@ function operations.browse()
   local from = take()
   local count = math.min(store.STEP, store.safe_count(from))
   local last = call("XREVRANGE", store.stream, "+", "-", "COUNT", 1)[1]
-  return { call("XRANGE", store.stream, from, "+", "COUNT", count), last and last[1] or store.FIRST }
+  local entries = call("XRANGE", store.stream, from, "+", "COUNT", count)
+  return { entries, last and last[1] or store.FIRST }
 end
 
 function operations.remove()

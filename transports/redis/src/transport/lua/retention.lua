@@ -38,7 +38,8 @@ end
 ---@param group group
 function retention.note_finished(group)
   local owed = call("ZRANGE", group.key.owed, 0, 0)[1]
-  call("HSET", STATE, "read_to", lower(floor_of(group), owed and store.id_at(store.time_of(owed) - 1)))
+  local before_owed = owed and store.id_at(store.time_of(owed) - 1)
+  call("HSET", STATE, "read_to", lower(floor_of(group), before_owed))
 end
 
 --- The mean size of an entry. Measuring walks the stream, so it is done only after a change.
@@ -71,14 +72,15 @@ end
 ---@param state table<string, any>
 ---@param through id
 ---@param most integer
----@return boolean found
+---@return integer examined
+---@return integer spared
 local function sweep(all, state, through, most)
   local ids, owed, doomed = {}, {}, {}
   for index, entry in ipairs(store.range(state.swept, through, most)) do
     ids[index] = store.pad(entry[1])
   end
   if #ids == 0 then
-    return false
+    return 0, 0
   end
   for _, group in ipairs(all) do
     for _, id in ipairs(call("ZRANGEBYLEX", group.key.owed, "[" .. ids[1], "[" .. ids[#ids])) do
@@ -90,7 +92,7 @@ local function sweep(all, state, through, most)
   end
   store.delete(doomed)
   call("HSET", STATE, "swept", ids[#ids], "spared", state.spared + #ids - #doomed)
-  return true
+  return #ids, #ids - #doomed
 end
 
 ---@param all group[] Every consumer group of the stream.
@@ -136,8 +138,13 @@ function retention.step(all, roster, keep)
   if not state.swept or state.spared > 2 * owed then
     state.swept, state.spared = read_from, 0
   end
-  local count = math.min(store.STEP, math.ceil(most / 8))
-  return sweep(all, state, excess > 0 and floor or old, excess > 0 and math.min(count, excess) or count)
+  local page = math.min(store.STEP, math.ceil(most / 8), store.safe_count(state.swept))
+  local through, count = old, page
+  if excess > 0 then
+    through, count = floor, math.min(page, excess)
+  end
+  local examined, spared = sweep(all, state, through, count)
+  return examined == page or spared > 0
 end
 
 return retention

@@ -74,7 +74,8 @@ end
 function store.call_with(command, key, list)
   local all
   for first = 1, #list, MOST_ARGUMENTS do
-    local part = call(command, key, unpack(list, first, math.min(#list, first + MOST_ARGUMENTS - 1)))
+    local last = math.min(#list, first + MOST_ARGUMENTS - 1)
+    local part = call(command, key, unpack(list, first, last))
     if not all then
       all = part
     elseif type(part) == "table" then
@@ -119,7 +120,8 @@ end
 ---@return integer
 function store.safe_count(id)
   local count = MOST_READ
-  for _, size in ipairs(call("ZRANGEBYSCORE", store.prefix .. "sizes", store.time_of(id), "+inf")) do
+  local sizes = call("ZRANGEBYSCORE", store.prefix .. "sizes", store.time_of(id), "+inf")
+  for _, size in ipairs(sizes) do
     count = math.min(count, math.ceil(MOST_BYTES / size))
   end
   return count
