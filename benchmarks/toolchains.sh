@@ -17,11 +17,10 @@ need_go() {
     fail "the Go peers need Go 1.21 or later on PATH (found: ${version:-none}); see go.dev/dl"
 }
 
-# need_node MAJOR
 need_node() {
   command -v npm >/dev/null || need_packages nodejs npm
-  [[ $(node -p 'parseInt(process.versions.node)') -ge $1 ]] ||
-    fail "the Node.js peers need Node.js $1 or later on PATH (found: $(node -v)); see nodejs.org"
+  [[ $(node -p 'parseInt(process.versions.node)') -ge 18 ]] ||
+    fail "the Node.js peers need Node.js 18 or later on PATH (found: $(node -v)); see nodejs.org"
 }
 
 # Copies the Node.js peers to $outputs/node and installs their packages there, running no scripts.
@@ -31,7 +30,7 @@ stage_node_peers() {
     rm -rf "$staged"
     mkdir -p "$staged"
     cp benchmarks/peers/node/package.json "$staged"
-    npm install --prefix "$staged" --ignore-scripts --no-audit --no-fund
+    npm install --prefix "$staged" --ignore-scripts --no-audit --no-fund --loglevel=error
     cp "$staged/package.json" "$staged/installed.json"
   fi
   rm -f "$staged"/*.ts

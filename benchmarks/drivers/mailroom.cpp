@@ -1,16 +1,12 @@
 // The driver for mailroom's C++ interface, on any back end, with default settings.
 
+#include "processes.hpp"
 #include "workload.hpp"
 
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <array>
-#include <cerrno>
+#include <algorithm>
+#include <atomic>
 #include <future>
-#include <span>
-#include <system_error>
+#include <numeric>
 
 namespace bench {
 
@@ -58,6 +54,34 @@ result drain(const request& asked) {
   return measured;
 }
 
+/// The CPU and memory that this reports are not the consumers'.
+result drain_together(const request& asked, std::size_t processes) {
+  const auto seen = shared_array<char>(asked.count);
+  const auto handled = shared_array<std::atomic<std::size_t>>(processes);
+  barrier ready;
+  barrier finished;
+  std::vector<pid_t> consumers;
+  for (auto& own : handled) {
+    consumers.push_back(in_child([&] {
+      workload run{asked};
+      run.listen([&](std::size_t number) { seen[number] = 1; });
+      ready.arrive_and_wait();
+      run.app().start();
+      while (std::accumulate(handled.begin(), handled.end(), std::size_t{0}) < asked.count) {
+        std::this_thread::sleep_for(1ms);
+        own = run.handled();
+      }
+      finished.arrive();
+    }));
+  }
+  ready.arrive_and_wait();
+  auto measured = timed([&] { finished.arrive_and_wait(); });
+  std::ranges::for_each(consumers, expect_success);
+  expect_count("messages handled", std::ranges::count(seen, 1), asked.count);
+  workload{asked}.expect_unfinished(0);
+  return measured;
+}
+
 result flow(const request& asked) {
   workload run{asked};
   run.listen();
@@ -69,11 +93,6 @@ result flow(const request& asked) {
   });
   run.expect_finished();
   return measured;
-}
-
-void check_call(bool succeeded, const char* name) {
-  if (!succeeded)
-    throw std::system_error{errno, std::generic_category(), name};
 }
 
 void send_paced(workload& run, std::span<clock::time_point> sent) {
@@ -107,30 +126,19 @@ result latency(const request& asked) {
   return measure_delays(asked, sent, [&](workload& run) { send_paced(run, sent); });
 }
 
-/// Forks the sender before any thread exists. Both processes read the same monotonic clock.
+/// Both processes read the same monotonic clock.
 result latency_apart(const request& asked) {
-  void* shared = mmap(nullptr, asked.count * sizeof(clock::time_point), PROT_READ | PROT_WRITE,
-                      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  check_call(shared != MAP_FAILED, "mmap");
-  const std::span sent{static_cast<clock::time_point*>(shared), asked.count};
-  std::array<int, 2> go{};
-  check_call(pipe(go.data()) == 0, "pipe");
-  const pid_t sender = fork();
-  check_call(sender >= 0, "fork");
-  if (sender == 0) {
-    close(go[1]);
-    char nothing = 0;
-    check_call(read(go[0], &nothing, 1) == 0, "read");
+  const auto sent = shared_array<clock::time_point>(asked.count);
+  barrier listening;
+  const pid_t sender = in_child([&] {
+    listening.arrive_and_wait();
     workload run{asked};
     run.declare();
     send_paced(run, sent);
-    _exit(0);
-  }
+  });
   return measure_delays(asked, sent, [&](workload&) {
-    close(go[1]);
-    int status = 0;
-    check_call(waitpid(sender, &status, 0) == sender, "waitpid");
-    expect_count("the sender's status", status, 0);
+    listening.arrive();
+    expect_success(sender);
   });
 }
 
@@ -157,6 +165,7 @@ int main(int argc, char** argv) {
       {"send-32", [](const request& asked) { return send_each(asked, 32); }},
       {"send-1", [](const request& asked) { return send_each(asked, 1); }},
       {"drain", drain},
+      {"drain-4", [](const request& asked) { return drain_together(asked, 4); }},
       {"flow", flow},
       {"latency", latency},
       {"latency-apart", latency_apart},

@@ -1,17 +1,14 @@
 // The raw limit on SQLite: a bare loop on one connection, with a lease on each row.
 
-#include "harness.hpp"
+#include "raw.hpp"
 
 #include <sqlite3.h>
 
-#include <memory>
 #include <stdexcept>
 
 namespace bench {
 
 namespace {
-
-constexpr std::size_t batch_size = 500;
 
 class store {
 public:
@@ -25,87 +22,77 @@ public:
     run("pragma journal_mode = wal; pragma synchronous = full; pragma secure_delete = off;"
         "create table if not exists messages"
         "  (id integer primary key, leased_until integer not null default 0, payload blob)");
+    insert_ = prepare("insert into messages (payload) values (?)");
+    remove_ = prepare("delete from messages where id = ?");
+    lease_ =
+        prepare("update messages set leased_until = unixepoch() + 60 where id in"
+                "  (select id from messages where leased_until <= unixepoch() order by id limit ?)"
+                "returning id, payload");
+    sqlite3_bind_int(lease_.get(), 1, raw_batch_size);
   }
 
-  void run(const char* sql) { check(sqlite3_exec(db_.get(), sql, nullptr, nullptr, nullptr)); }
-
-  auto prepare(const char* sql) {
-    sqlite3_stmt* prepared = nullptr;
-    check(sqlite3_prepare_v2(db_.get(), sql, -1, &prepared, nullptr));
-    return std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>{prepared, sqlite3_finalize};
+  void insert(std::size_t first, std::size_t end) {
+    run("begin immediate");
+    for (auto number = first; number < end; ++number) {
+      const auto text = payload(number);
+      sqlite3_bind_blob64(insert_.get(), 1, text.data(), text.size(), SQLITE_STATIC);
+      next_row(insert_);
+    }
+    run("commit");
   }
 
-  /// False once the statement is done, and then it can run again.
-  bool next_row(sqlite3_stmt* statement) {
-    if (sqlite3_step(statement) == SQLITE_ROW)
-      return true;
-    check(sqlite3_reset(statement));
-    return false;
+  bool exchange(tally& seen) {
+    run("begin immediate");
+    for (const auto id : held_) {
+      sqlite3_bind_int64(remove_.get(), 1, id);
+      next_row(remove_);
+    }
+    held_.clear();
+    while (next_row(lease_)) {
+      held_.push_back(sqlite3_column_int64(lease_.get(), 0));
+      const auto* bytes = static_cast<const char*>(sqlite3_column_blob(lease_.get(), 1));
+      seen.mark(number_of({bytes, payload_size}));
+    }
+    run("commit");
+    return !held_.empty();
   }
 
-  void expect_rows(std::size_t expected) {
+  std::size_t unfinished() {
     const auto count = prepare("select count(*) from messages");
-    next_row(count.get());
-    expect_count("rows in the store", sqlite3_column_int64(count.get(), 0), expected);
+    next_row(count);
+    return sqlite3_column_int64(count.get(), 0);
   }
 
 private:
+  using statement = owner<sqlite3_stmt, sqlite3_finalize>;
+
+  void run(const char* sql) { check(sqlite3_exec(db_.get(), sql, nullptr, nullptr, nullptr)); }
+
+  statement prepare(const char* sql) {
+    sqlite3_stmt* prepared = nullptr;
+    check(sqlite3_prepare_v2(db_.get(), sql, -1, &prepared, nullptr));
+    return statement{prepared};
+  }
+
+  /// False once the statement is done, and then it can run again.
+  bool next_row(const statement& running) {
+    if (sqlite3_step(running.get()) == SQLITE_ROW)
+      return true;
+    check(sqlite3_reset(running.get()));
+    return false;
+  }
+
   void check(int code) {
     if (code != SQLITE_OK)
       throw std::runtime_error{sqlite3_errmsg(db_.get())};
   }
 
-  std::unique_ptr<sqlite3, int (*)(sqlite3*)> db_{nullptr, sqlite3_close};
+  owner<sqlite3, sqlite3_close> db_;
+  statement insert_;
+  statement remove_;
+  statement lease_;
+  std::vector<sqlite3_int64> held_;
 };
-
-result send(const request& asked, std::size_t rows_per_commit) {
-  store db{asked.url};
-  const auto insert = db.prepare("insert into messages (payload) values (?)");
-  auto measured = timed([&] {
-    in_parts(asked.count, rows_per_commit, [&](std::size_t first, std::size_t end) {
-      db.run("begin immediate");
-      for (auto number = first; number < end; ++number) {
-        const auto text = payload(number);
-        sqlite3_bind_blob64(insert.get(), 1, text.data(), text.size(), SQLITE_STATIC);
-        db.next_row(insert.get());
-      }
-      db.run("commit");
-    });
-  });
-  db.expect_rows(asked.count);
-  return measured;
-}
-
-result drain(const request& asked) {
-  store db{asked.url};
-  const auto lease =
-      db.prepare("update messages set leased_until = unixepoch() + 60 where id in"
-                 "  (select id from messages where leased_until <= unixepoch() order by id limit ?)"
-                 "returning id, payload");
-  sqlite3_bind_int(lease.get(), 1, batch_size);
-  const auto remove = db.prepare("delete from messages where id = ?");
-  tally seen{asked.count};
-  auto measured = timed([&] {
-    std::vector<sqlite3_int64> held;
-    do {
-      db.run("begin immediate");
-      for (const auto id : held) {
-        sqlite3_bind_int64(remove.get(), 1, id);
-        db.next_row(remove.get());
-      }
-      held.clear();
-      while (db.next_row(lease.get())) {
-        held.push_back(sqlite3_column_int64(lease.get(), 0));
-        const auto* bytes = static_cast<const char*>(sqlite3_column_blob(lease.get(), 1));
-        seen.mark(number_of({bytes, payload_size}));
-      }
-      db.run("commit");
-    } while (!held.empty());
-  });
-  seen.expect_all();
-  db.expect_rows(0);
-  return measured;
-}
 
 } // namespace
 
@@ -113,12 +100,5 @@ result drain(const request& asked) {
 
 int main(int argc, char** argv) {
   using namespace bench;
-  const step_table steps{
-      {"send-bulk", [](const request& asked) { return send(asked, bulk_size); }},
-      // At best, every sender's message shares one commit.
-      {"send-32", [](const request& asked) { return send(asked, 32); }},
-      {"send-1", [](const request& asked) { return send(asked, 1); }},
-      {"drain", drain},
-  };
-  return run_driver(argc, argv, steps, std::string{"SQLite "} + sqlite3_libversion());
+  return run_driver(argc, argv, raw_steps<store>(), std::string{"SQLite "} + sqlite3_libversion());
 }

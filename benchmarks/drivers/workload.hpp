@@ -109,6 +109,8 @@ public:
     listen([](std::size_t) {});
   }
 
+  std::size_t handled() const { return listeners_.at(0).stats().handled; }
+
   /// Returns once the broker has confirmed every acknowledgement.
   void await_handled() const {
     for (const auto& listener : listeners_) {

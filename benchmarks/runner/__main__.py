@@ -3,10 +3,14 @@
 import argparse
 import sys
 
+from .drivers import SOAK
 from .model import Trial
-from .plan import BACKENDS
+from .plan import BACKENDS, MEMORY, POSTGRES
 from .report import report
-from .trials import prepare, run_alternated
+from .soak import soak
+from .trials import prepare, run_all
+
+SOAK_MINUTES = 10
 
 
 def names(trial: Trial) -> dict[str, str]:
@@ -15,6 +19,23 @@ def names(trial: Trial) -> dict[str, str]:
         "scenario": trial.scenario.name,
         "driver": trial.driver.name,
     }
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
+
+
+def run_soak(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    if set(options.scenario) != {"soak"} or options.driver or options.runs:
+        parser.error("soak runs alone: give no other scenario, no --driver and no --runs")
+    backends = [b for b in BACKENDS if b.name in (options.backend or [POSTGRES.name])]
+    if MEMORY in backends:
+        parser.error("soak needs a back end that two processes can share, which memory is not")
+    prepare([SOAK])
+    for backend in backends:
+        soak(backend, options.minutes or SOAK_MINUTES, options.rate)
 
 
 def main() -> None:
@@ -31,6 +52,8 @@ def main() -> None:
     )
     for option in names(trials[0]):
         choices = list(dict.fromkeys(names(trial)[option] for trial in trials))
+        if option == "scenario":
+            choices.append("soak")
         parser.add_argument(
             f"--{option}",
             nargs="+",
@@ -39,20 +62,26 @@ def main() -> None:
             metavar="NAME",
             help=f"only these of: {', '.join(choices)}",
         )
-    parser.add_argument("--runs", type=int, default=5, help="runs of each (default: %(default)s)")
-    options = vars(parser.parse_args())
+    parser.add_argument("--runs", type=positive, help="runs of each (default: up to 5)")
+    soaking = parser.add_argument_group("for --scenario soak, which runs only when named")
+    soaking.add_argument("--minutes", type=positive, help=f"its length (default: {SOAK_MINUTES})")
+    soaking.add_argument("--rate", type=positive, help="messages a second (default: flat out)")
+    options = parser.parse_args()
+    if "soak" in (options.scenario or []):
+        run_soak(parser, options)
+        return
+    if options.minutes or options.rate:
+        parser.error("--minutes and --rate go with --scenario soak")
 
     chosen = [
         trial
         for trial in trials
-        if all(name in (options[option] or [name]) for option, name in names(trial).items())
+        if all(name in (vars(options)[option] or [name]) for option, name in names(trial).items())
     ]
     if not chosen:
         parser.error("no benchmark has that back end, scenario and driver together")
-    if options["runs"] < 1:
-        parser.error("--runs must be at least 1")
-    prepare(chosen)
-    print(report(run_alternated(chosen, options["runs"]), options["runs"]))
+    prepare([trial.driver for trial in chosen])
+    print(report(*run_all(chosen, options.runs)))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,11 @@
 """The terms in which plan.py says what to measure."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+from .stores import Store
 
 
 class Role(Enum):
@@ -66,6 +65,7 @@ class Row:
     title: str
     metric: Metric
     targets: Sequence[Target] = ()
+    best_by: Metric | None = None  # What picks the peer to beat, if not the row's own metric.
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,13 +77,13 @@ class Scenario:
     fill: str | None = None  # A step that runs first, untimed and in a process of its own.
     variant: str | None = None
     against: str | None = None  # In place of peers: the scenario whose figure this is held to.
+    runs: int = 5  # Unless --runs is given.
 
 
 @dataclass(frozen=True, eq=False)
 class Backend:
     name: str
-    # Given an empty directory, yields the URL of a fresh store.
-    store: Callable[[Path], AbstractContextManager[str]]
+    store: type[Store]
     scenarios: Sequence[Scenario]
 
 

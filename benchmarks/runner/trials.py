@@ -5,49 +5,60 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import IO
 
-from .model import ROOT, Result, Results, Trial
+from .model import Driver, Result, Results, Trial
+from .stores import ROOT, Store
 
-# Not the system's temporary directory, which is often in memory, where a sync costs nothing.
-STORES = ROOT / "build/bench/stores"
 STEP_TIMEOUT_SECONDS = 120
 
 
-def prepare(trials: Sequence[Trial]) -> None:
+def prepare(drivers: Sequence[Driver]) -> None:
     # The peers first: a missing toolchain then shows before the longest build.
-    for language in sorted({trial.driver.language for trial in trials}, reverse=True):
+    for language in sorted({driver.language for driver in drivers}, reverse=True):
         built = subprocess.run([ROOT / "benchmarks/prepare", language], stdout=sys.stderr)
         if built.returncode != 0:
             sys.exit(f"could not build the {language} drivers; --driver selects others")
 
 
-def run_step(trial: Trial, step: str, url: str, directory: Path) -> Result:
-    count = trial.scenario.counts[trial.driver]
-    variant = [trial.scenario.variant] if trial.scenario.variant else []
+@contextmanager
+def running(
+    command: Sequence[str | Path], directory: Path, errors: IO[str] | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
     # The empty directory and this keep the user's own settings out of the run.
     environment = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("MAILROOM_", "SPRING_", "CN1_"))
+        if not name.startswith(("MAILROOM_", "SPRING_", "CN1_", "PG"))
     }
+    with subprocess.Popen(
+        command,
+        bufsize=0,
+        cwd=directory,
+        env=environment,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=errors,
+        process_group=0,
+    ) as process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def run_step(trial: Trial, step: str, url: str, directory: Path) -> Result:
+    count = trial.scenario.counts[trial.driver]
+    variant = [trial.scenario.variant] if trial.scenario.variant else []
+    command = [*trial.driver.command, step, url, str(count), *variant]
     log = directory / "stderr.log"
     # What earlier steps left to write must not be charged to this one's syncs.
     os.sync()
-    with (
-        log.open("w") as errors,
-        subprocess.Popen(
-            [*trial.driver.command, step, url, str(count), *variant],
-            cwd=directory,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            process_group=0,
-        ) as driver,
-    ):
+    with log.open("w") as errors, running(command, directory, errors) as driver:
         try:
             output, _ = driver.communicate(timeout=STEP_TIMEOUT_SECONDS)
             if driver.returncode == 0:
@@ -55,27 +66,40 @@ def run_step(trial: Trial, step: str, url: str, directory: Path) -> Result:
             failure = f"ended with status {driver.returncode}"
         except subprocess.TimeoutExpired:
             failure = f"took more than {STEP_TIMEOUT_SECONDS} s"
-        finally:
-            if driver.poll() is None:
-                os.killpg(driver.pid, signal.SIGKILL)
     sys.exit(f"{trial}: {step} {failure}\n{log.read_text(errors='replace')[-2000:]}")
 
 
-def run_trial(trial: Trial) -> Result:
-    STORES.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=STORES) as name, trial.backend.store(Path(name)) as url:
+def run_trial(trial: Trial, store: Store) -> Result:
+    with store.fresh() as (url, directory):
         if trial.scenario.fill:
-            run_step(trial, trial.scenario.fill, url, Path(name))
-        return run_step(trial, trial.scenario.step, url, Path(name))
+            run_step(trial, trial.scenario.fill, url, directory)
+            store.settle()
+        return run_step(trial, trial.scenario.step, url, directory)
 
 
-def run_alternated(trials: Sequence[Trial], runs: int) -> Results:
+def run_alternated(trials: Sequence[Trial], store: Store, runs: int | None) -> Results:
     """Each round runs every trial once, so that a slow spell of the machine falls on all alike."""
     results: dict[Trial, list[Result]] = {trial: [] for trial in trials}
-    for run in range(runs):
-        for trial in trials if run % 2 == 0 else reversed(trials):
-            result = run_trial(trial)
+    rounds = runs or max(trial.scenario.runs for trial in trials)
+    for run in range(rounds):
+        due = [trial for trial in trials if run < (runs or trial.scenario.runs)]
+        for trial in due if run % 2 == 0 else reversed(due):
+            result = run_trial(trial, store)
             results[trial].append(result)
             took = f"{result.messages:,} in {result.seconds:.3f} s"
-            print(f"[{run + 1}/{runs}] {trial}: {took}", file=sys.stderr)
+            print(f"[{run + 1}/{rounds}] {trial}: {took}", file=sys.stderr)
     return results
+
+
+def run_all(trials: Sequence[Trial], runs: int | None) -> tuple[Results, list[str]]:
+    """One back end after another, so that one server runs at a time. Also names the servers."""
+    results: dict[Trial, Sequence[Result]] = {}
+    servers = []
+    for backend in dict.fromkeys(trial.backend for trial in trials):
+        with ExitStack() as stack:
+            store = backend.store(stack)
+            own = [trial for trial in trials if trial.backend is backend]
+            results.update(run_alternated(own, store, runs))
+        if store.version:
+            servers.append(store.version)
+    return results, servers

@@ -4,12 +4,12 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
-/** All that a peer has to supply. A synchronous peer returns no promises. */
+/** All that a peer has to supply. Messages are numbered from 0. Sends may return promises. */
 export interface Queue {
-  send(payload: string): unknown;
-  sendBulk(payloads: string[]): unknown;
+  send(number: number): unknown;
+  sendBulk(numbers: number[]): unknown;
   /** Starts the consumer, and resolves once `count` acknowledgements are durable. */
-  listen(count: number, handle: (payload: string) => void): Promise<void>;
+  listen(count: number, handle: (number: number) => void): Promise<void>;
   /** Counts what the store holds unacknowledged. */
   unfinished(): number | Promise<number>;
   version: string;
@@ -31,8 +31,30 @@ const firstId = 1_000_000_000;
 const note = "x".repeat(200 - JSON.stringify({ id: firstId, note: "" }).length);
 const idAt = '{"id":'.length;
 
-const payloadOf = (number: number): string => `{"id":${firstId + number},"note":"${note}"}`;
-const numberOf = (payload: string): number => Number(payload.slice(idAt, idAt + 10)) - firstId;
+/** The payload, for a peer that does its own encoding. */
+export interface Order {
+  id: number;
+  note: string;
+}
+
+export const orderOf = (number: number): Order => ({ id: firstId + number, note });
+export const numberOfOrder = (order: Order): number => order.id - firstId;
+
+export const payloadOf = (number: number): string => `{"id":${firstId + number},"note":"${note}"}`;
+export const numberOf = (payload: string): number =>
+  Number(payload.slice(idAt, idAt + 10)) - firstId;
+
+/** Resolves once the function that `start` receives has been called `count` times. */
+export function countdown(count: number, start: (tick: () => void) => unknown): Promise<void> {
+  return new Promise((resolve, reject) => {
+    Promise.resolve(start(() => --count === 0 && resolve())).catch(reject);
+  });
+}
+
+/** For a peer that does not report its acknowledgements. */
+export async function pollUntilNone(unfinished: () => Promise<number>): Promise<void> {
+  while ((await unfinished()) > 0) await sleep(1);
+}
 
 async function timed(work: () => Promise<unknown>): Promise<Result> {
   const cpu = process.cpuUsage();
@@ -46,7 +68,7 @@ async function sendBulk(queue: Queue, count: number): Promise<Result> {
   const result = await timed(async () => {
     for (let first = 0; first < count; first += bulkSize) {
       const length = Math.min(bulkSize, count - first);
-      await queue.sendBulk(Array.from({ length }, (_, i) => payloadOf(first + i)));
+      await queue.sendBulk(Array.from({ length }, (_, i) => first + i));
     }
   });
   assert.equal(await queue.unfinished(), count, "not every message was stored");
@@ -56,7 +78,7 @@ async function sendBulk(queue: Queue, count: number): Promise<Result> {
 async function sendEach(queue: Queue, count: number, senders: number): Promise<Result> {
   const send = async (sender: number): Promise<void> => {
     for (let number = sender; number < count; number += senders) {
-      await queue.send(payloadOf(number));
+      await queue.send(number);
     }
   };
   const result = await timed(() => Promise.all(Array.from({ length: senders }, (_, i) => send(i))));
@@ -66,7 +88,7 @@ async function sendEach(queue: Queue, count: number, senders: number): Promise<R
 
 async function drain(queue: Queue, count: number): Promise<Result> {
   const seen = new Uint8Array(count);
-  const result = await timed(() => queue.listen(count, (payload) => (seen[numberOf(payload)] = 1)));
+  const result = await timed(() => queue.listen(count, (number) => (seen[number] = 1)));
   assert(!seen.includes(0), "a message was never handled");
   assert.equal(await queue.unfinished(), 0, "not every message was acknowledged");
   return result;
@@ -75,14 +97,14 @@ async function drain(queue: Queue, count: number): Promise<Result> {
 async function latency(queue: Queue, count: number): Promise<Result> {
   const sent = new Float64Array(count);
   const arrived = new Float64Array(count);
-  const done = queue.listen(count, (payload) => (arrived[numberOf(payload)] = performance.now()));
+  const done = queue.listen(count, (number) => (arrived[number] = performance.now()));
   await sleep(settlingMs);
   const start = performance.now();
   const result = await timed(async () => {
     for (let number = 0; number < count; ++number) {
       await sleep(Math.max(0, start + number * paceMs - performance.now()));
       sent[number] = performance.now();
-      await queue.send(payloadOf(number));
+      await queue.send(number);
     }
     await done;
   });
@@ -111,12 +133,14 @@ export function packageVersion(name: string): string {
 }
 
 /** Runs the step that the command line names and prints its result. */
-export async function main(open: (url: string) => Queue | Promise<Queue>): Promise<void> {
+export async function main(
+  open: (url: string, step: string) => Queue | Promise<Queue>,
+): Promise<void> {
   const [name, url, count, ...rest] = process.argv.slice(2);
   assert(name && url && count && rest.length === 0, "usage: DRIVER STEP URL COUNT");
   const step = steps[name];
   assert(step, `unknown step ${name}`);
-  const queue = await open(url);
+  const queue = await open(url, name);
   const messages = Number(count);
   const result = await step(queue, messages);
   const version = `${queue.version}, Node.js ${process.versions.node}`;

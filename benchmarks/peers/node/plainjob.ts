@@ -2,7 +2,7 @@
 
 import Database from "better-sqlite3";
 import { better, defineQueue, defineWorker, JobStatus } from "plainjob";
-import { main, packageVersion } from "./harness.js";
+import { main, numberOf, packageVersion, payloadOf } from "./harness.js";
 
 const type = "bench";
 const ignore = (): void => {};
@@ -17,11 +17,11 @@ await main((url) => {
   const sqlite = db.prepare("select sqlite_version()").pluck().get() as string;
 
   return {
-    send: (payload) => queue.add(type, payload),
-    sendBulk: (payloads) => queue.addMany(type, payloads),
+    send: (number) => queue.add(type, payloadOf(number)),
+    sendBulk: (numbers) => queue.addMany(type, numbers.map(payloadOf)),
     listen(count, handle) {
       let left = count;
-      const worker = defineWorker(type, (job) => handle(job.data), {
+      const worker = defineWorker(type, (job) => handle(numberOf(job.data)), {
         queue,
         logger,
         pollIntervall: 1,

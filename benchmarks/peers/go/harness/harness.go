@@ -29,9 +29,9 @@ func Main(open func(url string) (Queue, error)) {
 	if len(os.Args) != 4 {
 		log.Fatalf("usage: %s STEP URL COUNT", os.Args[0])
 	}
-	run, known := steps[os.Args[1]]
+	run, known := steps[Step()]
 	if !known {
-		log.Fatalf("unknown step %q", os.Args[1])
+		log.Fatalf("unknown step %q", Step())
 	}
 	count, err := strconv.Atoi(os.Args[3])
 	check(err)
@@ -44,6 +44,12 @@ func Main(open func(url string) (Queue, error)) {
 	measured.Version = queue.Version() + ", " + runtime.Version()
 	check(json.NewEncoder(os.Stdout).Encode(measured))
 }
+
+// Step names the step that runs, so that a peer can use the settings that are best for it.
+func Step() string { return os.Args[1] }
+
+// OneAtATime reports whether the step has only one message under way.
+func OneAtATime() bool { return Step() == "send-1" || Step() == "latency" }
 
 // ModuleVersion returns the version of a module that this program was built with.
 func ModuleVersion(path string) string {

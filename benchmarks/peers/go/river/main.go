@@ -3,9 +3,15 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver"
+	"github.com/riverqueue/river/riverdriver/riverpgxv5"
 	"github.com/riverqueue/river/riverdriver/riversqlite"
 	"github.com/riverqueue/river/rivermigrate"
 
@@ -13,23 +19,29 @@ import (
 	"mailroom/benchmarks/peers/sqlite"
 )
 
-const maxWorkers = 500
-
 var ctx = context.Background()
 
 type job struct{ harness.Order }
 
 func (job) Kind() string { return "bench" }
 
+type tuning struct {
+	workers      int
+	pollInterval time.Duration
+	pollOnly     bool
+	plainInsert  bool // For single sends, in place of InsertManyFast.
+}
+
 // Tx is the transaction type of River's driver for the back end.
 type queue[Tx any] struct {
 	driver riverdriver.Driver[Tx]
 	client *river.Client[Tx]
 	store  string
+	tuning
 	handle func(number int)
 }
 
-func open[Tx any](driver riverdriver.Driver[Tx], store string) (harness.Queue, error) {
+func open[Tx any](driver riverdriver.Driver[Tx], store string, tuned tuning) (harness.Queue, error) {
 	migrator, err := rivermigrate.New(driver, nil)
 	if err != nil {
 		return nil, err
@@ -37,7 +49,7 @@ func open[Tx any](driver riverdriver.Driver[Tx], store string) (harness.Queue, e
 	if _, err := migrator.Migrate(ctx, rivermigrate.DirectionUp, nil); err != nil {
 		return nil, err
 	}
-	q := &queue[Tx]{driver: driver, store: store}
+	q := &queue[Tx]{driver: driver, store: store, tuning: tuned}
 	workers := river.NewWorkers()
 	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, got *river.Job[job]) error {
 		q.handle(got.Args.Number())
@@ -45,16 +57,21 @@ func open[Tx any](driver riverdriver.Driver[Tx], store string) (harness.Queue, e
 	}))
 	q.client, err = river.NewClient(driver, &river.Config{
 		FetchCooldown:     river.FetchCooldownMin,
-		FetchPollInterval: river.FetchPollIntervalMin,
-		PollOnly:          true,
-		Queues:            map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: maxWorkers}},
+		FetchPollInterval: tuned.pollInterval,
+		PollOnly:          tuned.pollOnly,
+		Queues:            map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: tuned.workers}},
 		Workers:           workers,
 	})
 	return q, err
 }
 
-// Faster than Insert, which reads the row back.
-func (q *queue[Tx]) Send(number int) error { return q.SendBulk(number, number+1) }
+func (q *queue[Tx]) Send(number int) error {
+	if q.plainInsert {
+		_, err := q.client.Insert(ctx, job{harness.NewOrder(number)}, nil)
+		return err
+	}
+	return q.SendBulk(number, number+1)
+}
 
 func (q *queue[Tx]) SendBulk(first, end int) error {
 	jobs := make([]river.InsertManyParams, end-first)
@@ -94,12 +111,41 @@ func (q *queue[Tx]) Version() string {
 	return harness.ModuleVersion("github.com/riverqueue/river") + ", " + q.store
 }
 
-func main() {
-	harness.Main(func(url string) (harness.Queue, error) {
-		db, store, err := sqlite.Open(url)
-		if err != nil {
+func openSQLite(url string) (harness.Queue, error) {
+	db, store, err := sqlite.Open(url)
+	if err != nil {
+		return nil, err
+	}
+	return open(riversqlite.New(db), store,
+		tuning{workers: 500, pollInterval: river.FetchPollIntervalMin, pollOnly: true})
+}
+
+func openPostgres(url string) (harness.Queue, error) {
+	const connections = 32
+	debug.SetGCPercent(400)
+	pool, err := pgxpool.New(ctx, fmt.Sprintf("%s?pool_max_conns=%d", url, connections))
+	if err != nil {
+		return nil, err
+	}
+	// Every connection opens before the clock starts.
+	held := make([]*pgxpool.Conn, connections)
+	for i := range held {
+		if held[i], err = pool.Acquire(ctx); err != nil {
 			return nil, err
 		}
-		return open(riversqlite.New(db), store)
+	}
+	for _, connection := range held {
+		connection.Release()
+	}
+	return open(riverpgxv5.New(pool), "pgx "+harness.ModuleVersion("github.com/jackc/pgx/v5"),
+		tuning{workers: 10_000, pollInterval: time.Second, plainInsert: true})
+}
+
+func main() {
+	harness.Main(func(url string) (harness.Queue, error) {
+		if strings.HasPrefix(url, "sqlite:") {
+			return openSQLite(url)
+		}
+		return openPostgres(url)
 	})
 }

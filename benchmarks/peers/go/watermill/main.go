@@ -1,23 +1,17 @@
-// The driver for Watermill.
+// The driver for Watermill's GoChannel.
 package main
 
 import (
-	"context"
 	"errors"
 	"runtime/debug"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 
 	"mailroom/benchmarks/peers/harness"
+	"mailroom/benchmarks/peers/pubsub"
 )
 
-const topic = "bench"
-
-type queue struct {
-	publisher  message.Publisher
-	subscriber message.Subscriber
-}
+type queue struct{ channel *gochannel.GoChannel }
 
 func open(string) (harness.Queue, error) {
 	debug.SetGCPercent(400)
@@ -26,31 +20,15 @@ func open(string) (harness.Queue, error) {
 		BlockPublishUntilSubscriberAck: true,
 		PreserveContext:                true,
 	}, nil)
-	return queue{channel, channel}, nil
+	return queue{channel}, nil
 }
 
 func (q queue) Send(number int) error { return q.SendBulk(number, number+1) }
 
-func (q queue) SendBulk(first, end int) error {
-	messages := make([]*message.Message, end-first)
-	for i := range messages {
-		messages[i] = message.NewMessage("", harness.Payload(first+i))
-	}
-	return q.publisher.Publish(topic, messages...)
-}
+func (q queue) SendBulk(first, end int) error { return pubsub.Publish(q.channel, first, end) }
 
 func (q queue) Listen(count int, handle func(number int)) <-chan error {
-	messages, err := q.subscriber.Subscribe(context.Background(), topic)
-	done := make(chan error, 1)
-	go func() {
-		for left := count; err == nil && left > 0; left-- {
-			received := <-messages
-			handle(harness.NumberOf(received.Payload))
-			received.Ack()
-		}
-		done <- err
-	}()
-	return done
+	return pubsub.Consume(count, handle, func() (int, error) { return 0, nil }, q.channel)
 }
 
 func (queue) Unfinished() (int, error) {

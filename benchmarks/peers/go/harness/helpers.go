@@ -1,0 +1,38 @@
+package harness
+
+import (
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// SendAtOnce makes a bulk of concurrent single sends, for a peer that has no faster way.
+func SendAtOnce(first, end int, send func(number int) error) error {
+	var group errgroup.Group
+	for number := first; number < end; number++ {
+		group.Go(func() error { return send(number) })
+	}
+	return group.Wait()
+}
+
+// Countdown serves a peer that does not report its acknowledgements. After count calls of handled
+// it polls unfinished, and done yields once that is 0.
+func Countdown(count int, unfinished func() (int, error)) (handled func(), done chan error) {
+	var calls atomic.Int64
+	done = make(chan error, 1)
+	await := func() {
+		for {
+			if left, err := unfinished(); err != nil || left == 0 {
+				done <- err
+				return
+			}
+			time.Sleep(time.Millisecond)
+		}
+	}
+	return func() {
+		if calls.Add(1) == int64(count) {
+			go await()
+		}
+	}, done
+}
