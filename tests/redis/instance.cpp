@@ -55,7 +55,9 @@ void instance::await_report(const texts& args, const std::string& text) const {
 void attach(const instance& replica, const instance& primary) {
   replica.cli({"REPLICAOF", "127.0.0.1", primary.port});
   primary.await_report({"INFO", "replication"}, "port=" + replica.port + ",state=online");
-  replica.await_report({"INFO", "replication"}, "master_link_status:up");
+  // A replica is listed as online up to a second before writes begin to reach it.
+  primary.cli({"SET", "attached", replica.port});
+  replica.await_report({"GET", "attached"}, replica.port);
 }
 
 cluster::cluster() {

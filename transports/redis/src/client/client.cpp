@@ -50,8 +50,9 @@ client::client(server& whole, bool accepts_loss, instant deadline)
     : client{whole, accepts_loss, deadline, whole.enter({}, deadline)} {}
 
 client::client(server& whole, bool accepts_loss, instant deadline, node entrance)
-    : server_{whole}, durability_{whole, accepts_loss}, deadline_{deadline}, slots_{entrance.at} {
-  if (entrance.facts.is_cluster)
+    : server_{whole}, durability_{whole, accepts_loss}, deadline_{deadline},
+      is_cluster_{entrance.facts.is_cluster}, slots_{entrance.at} {
+  if (is_cluster_)
     for (const auto& member : slots_.learn(entrance.link->call({"CLUSTER", "SLOTS"}, deadline)))
       server_.note_member(member);
   if (entrance.facts.is_primary) {

@@ -14,6 +14,7 @@ public:
 
   void set_deadline(instant deadline) { deadline_ = deadline; }
   instant deadline() const { return deadline_; }
+  bool is_cluster() const { return is_cluster_; }
 
   /// One pipeline a server. Gives each request a reply for each command. An error that passes by
   /// itself is thrown, and any other is left to the caller, since it may concern one key only.
@@ -39,6 +40,7 @@ private:
   server& server_;
   durability durability_;
   instant deadline_;
+  bool is_cluster_;
   slot_map slots_;
   std::map<address, node> nodes_;
 };

@@ -166,7 +166,7 @@ private:
   const layout& names_;
   waker wake_;
   client client_;
-  registry registry_;
+  registry registry_{client_};
   exchanger exchanger_;
   std::map<std::string, group_names> tended_;
   std::set<std::string> troubled_;

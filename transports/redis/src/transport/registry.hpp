@@ -10,20 +10,24 @@ namespace mailroom::redis {
 /// Keeps the destinations that one connection uses in the server's list of all, also after a flush.
 class registry {
 public:
-  /// Adds a request, unless it has lately. Its failure costs only a listing, and can be ignored.
+  /// In a cluster the list is on one node, which every send would otherwise have to visit.
+  explicit registry(const client& server) : spares_server_{server.is_cluster()} {}
+
+  /// Adds a request, unless it can be spared. Its failure costs only a listing, and can be ignored.
   void enrol(const std::string& destination, std::vector<request>& requests) {
     using namespace std::chrono_literals;
     if (const auto now = steady_now(); now >= forget_at_) {
       enrolled_.clear();
       forget_at_ = now + 1s;
     }
-    if (!enrolled_.insert(destination).second)
+    if (spares_server_ && !enrolled_.insert(destination).second)
       return;
     auto& adding = requests.emplace_back(layout::registry());
     adding.command({"SADD", adding.keep(adding.key()), adding.keep(destination)});
   }
 
 private:
+  bool spares_server_;
   std::set<std::string> enrolled_;
   instant forget_at_{};
 };
