@@ -26,7 +26,8 @@ app::~app() {
     return;
   // A thread cannot be killed, so all that a stuck one may still use is kept for good.
   static std::mutex mutex;
-  static auto* const kept = new std::vector<std::shared_ptr<detail::runtime>>;
+  static auto* const kept =
+      std::make_unique<std::vector<std::shared_ptr<detail::runtime>>>().release();
   const std::lock_guard lock{mutex};
   kept->push_back(runtime_);
 }

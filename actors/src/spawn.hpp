@@ -19,7 +19,7 @@ child_spec actor_child(std::string id, duration stop_within, Arguments... argume
       return behavior;
     });
   };
-  return {.id = std::move(id), .start = start, .stop_within = stop_within};
+  return child_spec{std::move(id), start, stop_within};
 }
 
 } // namespace mailroom::detail

@@ -13,8 +13,9 @@ struct typed_value {
   std::variant<std::monostate, std::int64_t, double, bool, duration, url> value{};
 };
 
-/// Reads `text` as the type of `spec` and checks its bounds. Throws usage_error.
-typed_value convert(const setting& spec, std::string_view text, duration bare_unit = duration{1});
+/// Reads `written` as the type of `spec` and checks its bounds. Throws usage_error.
+typed_value convert(const setting& spec, std::string_view written,
+                    duration bare_unit = duration{1});
 
 /// What `spec` takes, in words: "duration, at least 100ms".
 std::string accepted_values(const setting& spec);

@@ -101,6 +101,7 @@ private:
 
     if (policy().strategy == strategy::one_for_one)
       return;
+    // NOLINTNEXTLINE(modernize-loop-convert): clang 16 cannot compile GCC 12's reverse view.
     for (auto each = own->children.rbegin(); each != own->children.rend(); ++each) {
       auto& sibling = **each;
       if (&sibling == &child && policy().strategy == strategy::rest_for_one)
