@@ -72,6 +72,36 @@ private:
   std::map<kind, std::size_t> open_;
 };
 
+/// Chains grow only at their ends, so a step takes all that is owed from one stretch of the log:
+/// what the cursors have yet to reach, and what is in the `unordered` slices.
+void chain_up(locked_group& group, position from, position end, std::span<const slice> unordered) {
+  auto& row = group.row;
+  const auto chunks = group.log.chunks(from, end, one_step);
+  if (!chunks.empty())
+    end = std::min(end, chunks.back().last + 1);
+
+  std::map<position, const slice*> origins;
+  for (const auto& next : unordered) {
+    const auto later = std::ranges::lower_bound(next.positions, end);
+    for (auto at = next.positions.begin(); at != later; ++at)
+      origins.emplace(*at, &next);
+    if (later != next.positions.begin())
+      group.slices.replace(next.with({later, next.positions.end()}));
+  }
+
+  sorter sorted{group, true};
+  group.log.read(chunks, [&](position at, record item) {
+    if (const auto found = origins.find(at); found != origins.end())
+      sorted.add(at, item, found->second->history, found->second->due_at);
+    else if (at >= (item.is_special() ? row.next_special : row.next_position) && at < end &&
+             item.is_for(group.spec.name))
+      sorted.add(at, item);
+  });
+  sorted.store();
+  row.next_position = std::max(row.next_position, end);
+  row.next_special = std::max(row.next_special, row.next_position);
+}
+
 } // namespace
 
 bool take_in_specials(locked_group& group) {
@@ -98,40 +128,15 @@ adoption adopt_unordered(locked_group& group) {
   if (std::ranges::any_of(left, &slice::leased))
     return adoption::held_by_others;
 
-  std::map<position, const slice*> origins;
-  for (const auto& next : left) {
-    if (origins.size() >= one_step.messages)
-      break;
-    for (const auto at : next.positions)
-      origins.emplace(at, &next);
-    group.slices.erase(next.id);
-  }
-  std::vector<position> positions;
-  positions.reserve(origins.size());
-  for (const auto& [at, origin] : origins)
-    positions.push_back(at);
-
-  sorter sorted{group, true};
-  group.log.read(group.log.chunks_holding(positions), [&](position at, record item) {
-    if (const auto found = origins.find(at); found != origins.end())
-      sorted.add(at, item, found->second->history, found->second->due_at);
-  });
-  sorted.store();
+  // Slices that were not listed may hold any position past the last one's first.
+  const auto end = std::ssize(left) < slices_a_step ? log_end : left.back().positions.front() + 1;
+  chain_up(group, std::min(left.front().positions.front(), group.row.next_position),
+           std::min(end, group.row.log_end), left);
   return group.slices.unordered(1).empty() ? adoption::complete : adoption::more;
 }
 
 void take_in_ordered(locked_group& group) {
-  auto& row = group.row;
-  const auto chunks = group.log.chunks(row.next_position, row.log_end, one_step);
-  sorter sorted{group, true};
-  group.log.read(chunks, [&](position at, record item) {
-    if (at >= (item.is_special() ? row.next_special : row.next_position) &&
-        item.is_for(group.spec.name))
-      sorted.add(at, item);
-  });
-  sorted.store();
-  row.next_position = chunks.empty() ? row.log_end : chunks.back().last + 1;
-  row.next_special = std::max(row.next_special, row.next_position);
+  chain_up(group, group.row.next_position, group.row.log_end, {});
 }
 
 } // namespace mailroom::sql
