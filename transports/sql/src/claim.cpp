@@ -80,9 +80,20 @@ private:
     std::ranges::sort(rising);
     auto chunks = group_.log.chunks_holding(rising);
 
+    // A chunk is read whole for one message's sake, so scattered messages cost more than their
+    // size.
+    std::set<const chunk*> to_read;
+    auto reading = left_;
     std::size_t affordable = 0;
     for (; affordable < wanted.size() && left_.messages > 0; ++affordable) {
       const auto* holder = chunk_at(chunks, wanted[affordable]);
+      if (holder != nullptr && to_read.insert(holder).second) {
+        if (reading.messages == 0) {
+          left_.messages = 0;
+          break;
+        }
+        transports::spend(reading, holder->size);
+      }
       transports::spend(left_, holder != nullptr ? holder->size / holder->count() : 0);
     }
     if (affordable < wanted.size()) {
