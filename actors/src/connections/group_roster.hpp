@@ -16,30 +16,32 @@ public:
 
   void add(std::span<const member> added) {
     const std::lock_guard lock{mutex_};
-    members_.insert(members_.end(), added.begin(), added.end());
+    for (const auto& next : added)
+      members_.emplace_back(next, additions_);
     ++additions_;
   }
 
   void remove(const member& removed) {
     const std::lock_guard lock{mutex_};
-    std::erase(members_, removed);
+    std::erase_if(members_, [&](const auto& next) { return next.first == removed; });
   }
 
   /// Changes whenever there is more to declare.
   int additions() const { return additions_; }
 
-  std::vector<transports::group_spec> groups(bool only_temporary) const {
+  /// Those added since additions() gave `since`, and if asked, all the temporary ones.
+  std::vector<transports::group_spec> groups(int since, bool temporary_too) const {
     const std::lock_guard lock{mutex_};
     std::vector<transports::group_spec> specs;
-    for (const auto& next : members_)
-      if (next->group.temporary || !only_temporary)
+    for (const auto& [next, addition] : members_)
+      if (addition >= since || (temporary_too && next->group.temporary))
         specs.push_back(next->group);
     return specs;
   }
 
 private:
   mutable std::mutex mutex_;
-  std::vector<member> members_;
+  std::vector<std::pair<member, int>> members_;
   std::atomic<int> additions_ = 0;
 };
 

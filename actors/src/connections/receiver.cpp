@@ -21,6 +21,9 @@ MAILROOM_ACTOR_MESSAGE(mailroom::detail::destination_stirred)
 namespace mailroom::detail {
 namespace {
 
+// Each group costs round trips, and a call that cannot end within the timeout never would.
+constexpr std::size_t groups_a_call = 32;
+
 class receiver_state {
 public:
   receiver_state(caf::event_based_actor* self, const child_ref& place, receiver_setup setup)
@@ -99,7 +102,7 @@ private:
       return alarm_.ring_by(self_, link_.retry_at());
 
     if (!link_.connected()) {
-      declared_additions_.reset();
+      declared_additions_ = 0;
       for (auto& [id, next] : clients_)
         next.fetch_due = true;
     }
@@ -123,15 +126,27 @@ private:
     }
   }
 
+  /// Calls `call(first, count)` for each part, with a timeout of its own.
+  template <class Call>
+  void in_parts(transports::connection& broker, std::size_t groups, Call call) const {
+    for (std::size_t first = 0; first < groups; first += groups_a_call) {
+      call(first, std::min(groups_a_call, groups - first));
+      broker.set_deadline(steady_now() + setup_.timeout);
+    }
+  }
+
   void declare(transports::connection& broker) {
     const auto additions = setup_.roster->additions();
-    const bool all_declared = declared_additions_ == additions;
-    if (all_declared && steady_now() < redeclare_at_)
+    const bool renewal_due = steady_now() >= redeclare_at_;
+    if (declared_additions_ == additions && !renewal_due)
       return;
-    if (const auto groups = setup_.roster->groups(all_declared); !groups.empty())
-      broker.declare(groups);
+    const auto groups = setup_.roster->groups(declared_additions_, renewal_due);
+    in_parts(broker, groups.size(), [&](std::size_t first, std::size_t count) {
+      broker.declare(std::span{groups}.subspan(first, count));
+    });
     declared_additions_ = additions;
-    redeclare_at_ = steady_now() + setup_.lease / 4;
+    if (renewal_due)
+      redeclare_at_ = steady_now() + setup_.lease / 4;
   }
 
   void exchange(transports::connection& broker) {
@@ -143,12 +158,12 @@ private:
         requests.push_back(&next.request);
       }
     }
-    if (served.empty())
-      return;
-    const auto asked_at = steady_now();
-    auto replies = broker.exchange(requests);
-    for (std::size_t index = 0; index < served.size(); ++index)
-      answer(*served[index], std::move(replies[index]), asked_at);
+    in_parts(broker, served.size(), [&](std::size_t first, std::size_t count) {
+      const auto asked_at = steady_now();
+      auto replies = broker.exchange(std::span{requests}.subspan(first, count));
+      for (std::size_t index = 0; index < count; ++index)
+        answer(*served[first + index], std::move(replies[index]), asked_at);
+    });
   }
 
   void answer(client& to, transports::exchange_reply reply, instant asked_at) {
@@ -193,7 +208,7 @@ private:
   std::map<caf::actor_id, client> clients_;
   bool scheduled_ = false;
   bool sweep_due_ = false;
-  std::optional<int> declared_additions_;
+  int declared_additions_ = 0;
   instant redeclare_at_{};
   instant down_since_{};
 };
