@@ -180,6 +180,12 @@ void ledger::forget_report() {
 std::optional<transports::publication> ledger::dead_letters(instant now) {
   if (to_bury_.empty() || !burying_.empty() || now < bury_at_)
     return std::nullopt;
+  // Without its lease, this holder has no say in a message's fate.
+  for (auto next = to_bury_.begin(); next != to_bury_.end();)
+    if (auto& unwritten = *next++; now > unwritten.lease_until.load())
+      release_dead_letter(unwritten);
+  if (to_bury_.empty())
+    return std::nullopt;
   burying_.splice(burying_.end(), to_bury_);
   transports::publication letters{terms_.group().destination + std::string{dead_letter_suffix}};
   message_builder builder{letters.destination};
@@ -189,8 +195,14 @@ std::optional<transports::publication> ledger::dead_letters(instant now) {
   return letters;
 }
 
-void ledger::dead_letters_written() {
-  to_settle_.splice(to_settle_.end(), burying_);
+void ledger::dead_letters_written(const std::vector<transports::refusal>& refused) {
+  std::vector<bool> stays(burying_.size());
+  for (const auto& next : refused)
+    stays.at(next.message) = true;
+  auto next = burying_.begin();
+  for (const bool unwritten : stays)
+    if (const auto letter = next++; !unwritten)
+      to_settle_.splice(to_settle_.end(), burying_, letter);
 }
 
 void ledger::dead_letters_failed(instant retry_at) {
@@ -199,9 +211,13 @@ void ledger::dead_letters_failed(instant retry_at) {
 }
 
 void ledger::release_dead_letters() {
-  for (auto& next : to_bury_)
-    next.settlement.outcome = outcome::release;
-  to_settle_.splice(to_settle_.end(), to_bury_);
+  while (!to_bury_.empty())
+    release_dead_letter(to_bury_.front());
+}
+
+void ledger::release_dead_letter(job& unwritten) {
+  unwritten.settlement.outcome = outcome::release;
+  to_settle_.splice(to_settle_.end(), to_bury_, unwritten.place);
 }
 
 } // namespace mailroom::detail

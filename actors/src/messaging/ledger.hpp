@@ -31,15 +31,18 @@ public:
 
   /// The dead letters to write now, unless others are being written or have just failed to be.
   std::optional<transports::publication> dead_letters(instant now);
-  void dead_letters_written();
+  /// Any that were refused are left for dead_letters_failed().
+  void dead_letters_written(const std::vector<transports::refusal>& refused);
   void dead_letters_failed(instant retry_at);
   /// Gives back those that could not be written, for a peer to try.
   void release_dead_letters();
+  bool has_dead_letters() const { return !to_bury_.empty() || !burying_.empty(); }
 
 private:
   void judge_finished(instant now);
   void start_trial(transports::exchange_request& request);
   void end_trial();
+  void release_dead_letter(job& unwritten);
   template <class Visit>
   void each_unsettled(Visit visit);
   instant lease_end(instant asked_at) const;

@@ -10,7 +10,8 @@
 namespace mailroom::detail {
 
 struct dead_letters_ended {
-  std::string error; // Empty if they are stored.
+  std::optional<std::string> failure; // Of them all.
+  std::vector<transports::refusal> refused;
 };
 
 } // namespace mailroom::detail
@@ -76,18 +77,24 @@ private:
   }
 
   void accept(const dead_letters_ended& ended) {
-    if (ended.error.empty()) {
-      ledger_.dead_letters_written();
-      place_.report(condition::up);
-    } else {
-      const auto cause = fmt::format("cannot write dead letters: {}", ended.error);
-      if (!cannot_bury_)
+    if (!ended.failure)
+      ledger_.dead_letters_written(ended.refused);
+    if (ended.failure || !ended.refused.empty()) {
+      const auto cause = fmt::format("cannot write dead letters: {}",
+                                     ended.failure ? *ended.failure : ended.refused.front().why);
+      if (!std::exchange(cannot_bury_, true))
         log::error(fmt::format("{}: {}", terms_.name(), cause));
       place_.report(condition::down, cause);
       ledger_.dead_letters_failed(steady_now() + 1s);
+    } else {
+      can_bury_again();
     }
-    cannot_bury_ = !ended.error.empty();
     advance();
+  }
+
+  void can_bury_again() {
+    cannot_bury_ = false;
+    place_.report(condition::up);
   }
 
   void advance() {
@@ -112,7 +119,10 @@ private:
   }
 
   bool find_receiver() {
-    if (!receiver_ && (receiver_ = setup_.receiver.current()))
+    if (receiver_)
+      return true;
+    receiver_ = setup_.receiver.current();
+    if (receiver_)
       watch(self_, receiver_);
     return static_cast<bool>(receiver_);
   }
@@ -146,15 +156,17 @@ private:
 
   void write_dead_letters(instant now) {
     auto letters = ledger_.dead_letters(now);
+    if (cannot_bury_ && !ledger_.has_dead_letters())
+      can_bury_again();
     if (!letters)
       return;
     setup_.sends->push(
         {.publication = std::move(*letters),
          .done = [listener = caf::actor_cast<caf::actor>(self_)](
                      const std::exception_ptr& failure, std::vector<transports::refusal> refused) {
-           post(listener, dead_letters_ended{failure           ? text_of(failure)
-                                             : refused.empty() ? std::string{}
-                                                               : refused.front().why});
+           post(listener,
+                dead_letters_ended{failure ? std::optional{text_of(failure)} : std::nullopt,
+                                   std::move(refused)});
          }});
   }
 
