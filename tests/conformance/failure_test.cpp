@@ -297,6 +297,25 @@ TEST_CASE_METHOD(sandbox, "one bad member of a batch does not fail its neighbour
   CHECK(dead.at(1).header(error_header) == "unlucky");
 }
 
+TEST_CASE_METHOD(sandbox, "the members of a batch that threw run alone, however slow they are") {
+  recorder<std::size_t> sizes;
+  gate given_back;
+  app app{with()};
+  app.send_batch(orders, {"slow", "good", "bad"});
+  auto listener = app.listen_batch(orders, [&](batch<std::string>& values) {
+    sizes.add(values.size());
+    if (std::ranges::count(values, "bad") > 0)
+      throw reject{"no"};
+    given_back.wait();
+  });
+  app.start();
+  sizes.wait_for_count(2);
+  eventually("the others to go back", [&] { return group_of(app).ready == 2; });
+  given_back.open();
+  wait_until_dead(listener, 1);
+  CHECK(sizes.items() == std::vector<std::size_t>{3, 1, 1, 1});
+}
+
 TEST_CASE_METHOD(sandbox, "with ordered, a failed member of a batch is not overtaken") {
   if (!can().ordered)
     return;

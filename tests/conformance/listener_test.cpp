@@ -329,6 +329,23 @@ TEST_CASE_METHOD(sandbox, "a handler can pause or stop its own listener, or stop
   CHECK(group_of(app).ready == 500);
 }
 
+TEST_CASE_METHOD(sandbox, "a stop token's callback can stop the app") {
+  gate asked;
+  app app{with()};
+  app.send(orders, "x");
+  app.listen(orders, {.timeout = 200ms}, [&](const message&, delivery& current) {
+    const std::stop_callback on_timeout{current.stop_token(), [&] {
+                                          app.stop();
+                                          asked.open();
+                                        }};
+    asked.wait();
+  });
+  app.start();
+  asked.wait();
+  app.stop();
+  CHECK(group_of(app).ready == 1);
+}
+
 TEST_CASE_METHOD(sandbox, "rule 10: a stop releases the unstarted at once, and lets the rest end") {
   recorder seen;
   recorder by_peer;

@@ -7,6 +7,7 @@
 
 #include <deque>
 #include <mutex>
+#include <set>
 
 namespace mailroom::detail {
 
@@ -89,6 +90,8 @@ private:
   std::deque<job*> awaiting_trial_;
   std::vector<job*> finished_;
   std::list<job> inherited_;
+  // Ids of a failed batch's members that were given back before their run alone.
+  std::set<std::string> to_run_alone_;
   pace pace_;
   std::vector<int> idle_workers_;
   int busy_workers_ = 0;

@@ -64,14 +64,23 @@ dispatcher::demand dispatcher::current_demand() {
 
 void dispatcher::add(std::list<job>& arrived) {
   const waking_lock lock{*this};
-  for (auto& next : arrived)
+  for (auto& next : arrived) {
+    if (!to_run_alone_.empty() && to_run_alone_.erase(std::string{next.body().id()}) > 0)
+      next.runs_alone = true;
     queue_.push(next);
+  }
 }
 
 void dispatcher::release_unstarted() {
   const std::lock_guard lock{mutex_};
-  for (auto* unstarted : queue_.drain())
+  // Those that peers took never come back.
+  if (to_run_alone_.size() > terms_.most_in_flight.messages)
+    to_run_alone_.clear();
+  for (auto* unstarted : queue_.drain()) {
+    if (unstarted->runs_alone)
+      to_run_alone_.emplace(unstarted->body().id());
     finish(*unstarted, job::phase::released);
+  }
   for (auto* suspect : std::exchange(awaiting_trial_, {}))
     finish(*suspect, job::phase::released);
   giving_back_ = false;
@@ -101,9 +110,11 @@ void dispatcher::check_clocks(std::list<job>& held, instant now) {
       }
     }
   }
-  // Users' stop callbacks run here, and may settle a deferred message.
+  // Users' stop callbacks run here, and may do what a handler may: settle, or stop the listener.
+  on_worker_thread = true;
   for (auto& source : to_fire)
     source.request_stop();
+  on_worker_thread = false;
 }
 
 void dispatcher::abandon(std::list<job>& held) {
