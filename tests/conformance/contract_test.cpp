@@ -185,6 +185,8 @@ TEST_CASE_METHOD(sandbox, "after an empty fetch, the waker hears of new work") {
         other.link().maintain();
         return other.status().ready == 1;
       });
+      // It may count as ready once it is due, before it has been moved.
+      other.link().maintain();
     };
   }
   if (can().ordered) {
