@@ -105,6 +105,7 @@ void runtime::launch(std::vector<registered> starting) {
   if (starting.empty())
     return;
   std::vector<transports::group_spec> groups;
+  groups.reserve(starting.size());
   for (const auto& next : starting)
     groups.push_back(next.work->terms().group());
   try {
@@ -120,6 +121,7 @@ void runtime::launch(std::vector<registered> starting) {
 
   std::erase_if(starting, [](const registered& next) { return !next.work->lifecycle().begin(); });
   std::vector<group_roster::member> members;
+  members.reserve(starting.size());
   for (const auto& next : starting)
     members.push_back(next.work->terms().subscription);
   roster_.add(members);
@@ -192,8 +194,11 @@ bool runtime::drained_by(instant deadline) {
 
 void runtime::stop() {
   request_stop(settings.time("mailroom.shutdown.timeout"));
-  if (on_worker_thread)
-    return;
+  if (!on_worker_thread)
+    finish_work();
+}
+
+void runtime::finish_work() {
   for (const auto& work : all_listeners())
     work->wait_until_stopped();
   for (const auto* id : {"actors", delayer_path})
@@ -202,7 +207,9 @@ void runtime::stop() {
 }
 
 bool runtime::close() {
-  stop();
+  // Even on a worker's thread, which can then only be another app's.
+  request_stop(settings.time("mailroom.shutdown.timeout"));
+  finish_work();
   for (auto* queue : {&sends, &admin})
     queue->close("the app has been destroyed");
   // Stopping the tree would only wait for the same handlers again.

@@ -59,6 +59,7 @@ private:
     std::string id;
   };
 
+  void finish_work();
   void launch(std::vector<registered> starting);
   void spawn(const registered& starting);
   void retire(dispatcher& work, const std::string& id);

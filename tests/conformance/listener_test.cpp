@@ -300,6 +300,21 @@ TEST_CASE_METHOD(sandbox, "a listener can be added, paused, resumed and stopped 
   CHECK(seen.wait_for("stopped") == texts{"running", "paused", "stopped"});
 }
 
+TEST_CASE_METHOD(sandbox, "an app that a handler makes and destroys finishes its sends") {
+  const auto next = orders + "-next";
+  recorder seen;
+  app outer{with()};
+  outer.listen(orders, [&](const std::string&) {
+    app inner{with()};
+    for (const auto& payload : numbered("m", 200))
+      std::ignore = inner.send_async(next, payload);
+  });
+  outer.listen(next, into(seen));
+  outer.send(orders, "go");
+  outer.start();
+  CHECK(seen.wait_for_count(200) == numbered("m", 200));
+}
+
 TEST_CASE_METHOD(sandbox, "a handler can pause or stop its own listener, or stop its app") {
   recorder seen;
   listener self;

@@ -61,6 +61,8 @@ void move(session& link, const due_rows& due, duration lease) {
     link.run("UPDATE mailroom_slices SET state = 3, due_at = ? "
              "WHERE group_id = ? AND id {in_list} AND due_at + 0 <= ? AND state + 0 IN (2, 3)",
              {now + grace, group.id, any_of{group.slices}, now});
+    // For pollers, which go by this number.
+    link.run("UPDATE mailroom_groups SET next_slice = next_slice + 1 WHERE id = ?", {group.id});
     link.announce(names.first);
   }
 

@@ -73,7 +73,8 @@ locked_group::locked_group(session& link, const transports::group_spec& spec, du
 
 void locked_group::save() {
   slices.flush();
-  row.next_slice = slices.next_id();
+  // Skipping an id is how pollers learn of work that was freed with no new slice.
+  row.next_slice = slices.next_id() + (slices.freed_work() ? 1 : 0);
   if (row != as_read)
     link.run("UPDATE mailroom_groups SET next_position = ?, next_special = ?, next_slice = ?, "
              "expired = ? WHERE id = ?",

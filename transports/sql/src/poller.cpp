@@ -58,7 +58,7 @@ void poller::run(const std::stop_token& stop) {
 bool poller::look() {
   std::map<std::string, std::uint64_t, std::less<>> states;
   link_->set_deadline(steady_now() + timeout_);
-  // Both only ever rise: one with each send, the other whenever messages are given back.
+  // Both only ever rise: one with each send, the other whenever messages become ready.
   link_->run("SELECT d.name, d.next_position, g.next_slice FROM mailroom_destinations d "
              "JOIN mailroom_groups g ON g.destination_id = d.id",
              {}, [&](const row& found) {
