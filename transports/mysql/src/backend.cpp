@@ -62,7 +62,7 @@ public:
       return defer("START TRANSACTION");
 
     // Each CREATE commits by itself, so a named lock keeps migrations apart.
-    run("SELECT GET_LOCK(CONCAT('mailroom:', MD5(DATABASE())), ?)", {server_.timeout.count()},
+    run("SELECT GET_LOCK(LEFT(CONCAT('mailroom:', DATABASE()), 64), ?)", {server_.timeout.count()},
         [this](const sql::row& found) {
           if (found.integer(0) != 1)
             throw unavailable{fmt::format("another process is still migrating {}", server_.name)};
@@ -70,8 +70,9 @@ public:
   }
 
   void commit() override {
-    defer(kind_ == sql::access::migrate ? "DO RELEASE_LOCK(CONCAT('mailroom:', MD5(DATABASE())))"
-                                        : "COMMIT");
+    defer(kind_ == sql::access::migrate
+              ? "DO RELEASE_LOCK(LEFT(CONCAT('mailroom:', DATABASE()), 64))"
+              : "COMMIT");
     if (kind_ != sql::access::read)
       defer("SET SESSION wait_timeout = DEFAULT");
     send();
