@@ -117,7 +117,8 @@ result measure_delays(const request& asked, std::span<const clock::time_point> s
   });
   run.expect_finished();
   for (std::size_t number = 0; number < asked.count; ++number)
-    measured.delays_ms.push_back((arrived[number] - sent[number]) / 1.0ms);
+    measured.delays_ms.push_back((arrived[number] - sent[number]) /
+                                 std::chrono::duration<double, std::milli>{1});
   return measured;
 }
 

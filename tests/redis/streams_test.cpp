@@ -1,5 +1,7 @@
 // What is stored, as other clients of the server see and change it.
 
+#include <csignal>
+
 #include "redis/instance.hpp"
 #include "servers/proxy.hpp"
 
@@ -109,6 +111,7 @@ TEST_CASE_METHOD(streams, "finished work leaves no state behind") {
     if (number % 7 == 0 && now.attempt() == 1)
       throw std::runtime_error{"once"};
   });
+  batch.reserve(3000);
   app.start();
   std::vector<outgoing<int>> batch;
   for (int number = 0; number < 3000; ++number)
@@ -185,6 +188,28 @@ TEST_CASE_METHOD(streams, "large messages after small ones are not all read at o
   redis.cli({"CONFIG", "SET", "client-output-buffer-limit", "normal 48mb 0 0"});
   CHECK(fetch_some() == 1);
   CHECK(group_of(app).ready == 23);
+}
+
+TEST_CASE("a confirmed send survives a crash while the disk is busy") {
+  const scratch data;
+  const texts in_data{"dir " + data.path().string()};
+  const instance crashing{in_data, false, {{"LD_PRELOAD", MAILROOM_STUCK_DISK}}};
+  const sandbox box{crashing.url()};
+  app sender{box.with()};
+  sender.send(box.orders, "before the sync");
+  crashing.await_report({"INFO", "persistence"}, "aof_pending_bio_fsync:1");
+  sender.send(box.orders, "during the sync");
+  crashing.signal(SIGKILL);
+  CHECK(instance{in_data}.cli({"XLEN", box.orders}) == "2");
+}
+
+TEST_CASE_METHOD(streams, "no destination can take the name of one of our keys") {
+  app app{with()};
+  app.declare(orders);
+  const auto keys = lines_of(redis.cli({"KEYS", "mailroom:*"}) + "\n");
+  REQUIRE(!keys.empty());
+  for (const auto& key : keys)
+    CHECK_THROWS_WITH(app.declare(key), Contains("is not a destination name"));
 }
 
 TEST_CASE_METHOD(sandbox, "a subscriber that is half open is replaced") {

@@ -144,7 +144,7 @@ TEST_CASE("Cluster: a slot migrates under traffic, with nothing lost, repeated o
     app.send(name, "x");
   CHECK(app.status().size() == 31);
   for (const auto& node : servers.nodes)
-    CHECK(node.cli({"KEYS", "spread*"}) != "");
+    CHECK_FALSE(node.cli({"KEYS", "spread*"}).empty());
 }
 
 TEST_CASE("Cluster: the conformance suite passes", "[.][conformance]") {
