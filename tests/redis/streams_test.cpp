@@ -111,9 +111,9 @@ TEST_CASE_METHOD(streams, "finished work leaves no state behind") {
     if (number % 7 == 0 && now.attempt() == 1)
       throw std::runtime_error{"once"};
   });
-  batch.reserve(3000);
   app.start();
   std::vector<outgoing<int>> batch;
+  batch.reserve(3000);
   for (int number = 0; number < 3000; ++number)
     batch.push_back({number, {.key = std::to_string(number % 50), .priority = number % 100 / 99}});
   app.send_batch(orders, batch);
@@ -121,7 +121,7 @@ TEST_CASE_METHOD(streams, "finished work leaves no state behind") {
   eventually("trimming", [&] { return length() == 0; });
   const auto beside = "mailroom:1:{" + orders + "}:";
   CHECK(sorted(lines_of(redis.cli({"KEYS", "*"}) + "\n")) ==
-        texts{"mailroom:1:destinations", beside + "group:workers", beside + "groups",
+        texts{"mailroom:1:{destinations}", beside + "group:workers", beside + "groups",
               beside + "retention", orders});
 }
 

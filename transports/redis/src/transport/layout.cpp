@@ -53,8 +53,9 @@ layout::layout(const std::string& database, const transports::terms& terms)
     : channel_prefix_{fmt::format("{}wake:{}:", versioned, database)},
       lease_time_{std::to_string(terms.lease.count())} {}
 
+// Like every key of ours, it has a character that no destination's name can have.
 std::string layout::registry() {
-  return fmt::format("{}destinations", versioned);
+  return fmt::format("{}{{destinations}}", versioned);
 }
 
 std::string layout::key(std::string_view destination, std::string_view job) {
