@@ -19,13 +19,14 @@ int free_port() {
   return listening_socket{"127.0.0.1", 1}.port();
 }
 
-instance::instance(const texts& lines, bool is_sentinel) {
+instance::instance(const texts& lines, bool is_sentinel,
+                   const std::map<std::string, std::string>& env) {
   auto text = "bind 127.0.0.1\nport " + port + "\n";
   if (!is_sentinel)
     text += "appendonly yes\nsave \"\"\nrepl-diskless-sync-delay 0\n";
   for (const auto& line : lines)
     text += line + "\n";
-  command start{{server_program(), folder_.write("redis.conf", text)}, {}, folder_.path()};
+  command start{{server_program(), folder_.write("redis.conf", text)}, env, folder_.path()};
   if (is_sentinel)
     start.args.emplace_back("--sentinel");
   process_.emplace(start).wait_for_line(is_sentinel ? "+monitor" : "Ready to accept");

@@ -14,7 +14,8 @@ int free_port();
 class instance {
 public:
   /// Lines of redis.conf. Without `appendonly no` it appends.
-  explicit instance(const texts& lines = {}, bool is_sentinel = false);
+  explicit instance(const texts& lines = {}, bool is_sentinel = false,
+                    const std::map<std::string, std::string>& env = {});
 
   /// Runs redis-cli, and gives what it printed less the last line end.
   std::string cli(const texts& args) const;

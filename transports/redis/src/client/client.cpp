@@ -43,7 +43,7 @@ struct client::errand {
 struct client::pipeline {
   node* target = nullptr;
   std::vector<errand*> errands;
-  int replicas = 0; // To wait for.
+  safeguards awaited;
 };
 
 client::client(server& whole, bool accepts_loss, instant deadline)
@@ -105,8 +105,8 @@ std::vector<replies> client::run(std::span<const request> requests) {
           .errands.push_back(&next);
     for (auto& [at, batch] : pipelines) {
       batch.target = &node_at(at);
-      if (std::ranges::any_of(batch.errands, [](auto* next) { return next->what->is_replicated; }))
-        batch.replicas = durability_.replicas_wanted(*batch.target, deadline_);
+      if (std::ranges::any_of(batch.errands, [](auto* next) { return next->what->is_durable; }))
+        batch.awaited = durability_.wanted(*batch.target, deadline_);
     }
     for (auto& [at, batch] : pipelines)
       send(batch);
@@ -120,8 +120,7 @@ std::vector<replies> client::run(std::span<const request> requests) {
 void client::send(pipeline& batch) {
   for (const auto* next : batch.errands)
     send(*next, *batch.target->link);
-  if (batch.replicas > 0)
-    durability::queue_wait(*batch.target, batch.replicas, deadline_);
+  durability::queue_checks(*batch.target, batch.awaited, deadline_);
   batch.target->link->flush(deadline_);
 }
 
@@ -167,9 +166,7 @@ void client::receive(pipeline& batch) {
     answers.each.resize(sent->left());
     accept(*sent, std::move(answers), *batch.target);
   }
-  if (batch.replicas > 0)
-    durability_.await_replicas(*batch.target, batch.replicas,
-                               from.receive(1, deadline_).each.front(), deadline_);
+  durability_.await(*batch.target, batch.awaited, deadline_);
 }
 
 void client::accept(errand& sent, replies answers, const node& from) {

@@ -1,8 +1,12 @@
 #include "client/durability.hpp"
 
+#include "client/request.hpp"
+
 #include <mailroom/error.hpp>
 
 #include <fmt/format.h>
+
+#include <thread>
 
 namespace mailroom::redis {
 namespace {
@@ -11,6 +15,31 @@ using namespace std::chrono_literals;
 
 // WAIT goes in slices, to notice between them that the replica has gone.
 constexpr duration wait_slice = 200ms;
+constexpr duration file_poll = 1ms;
+
+void queue_wait(node& target, int wanted, instant deadline) {
+  const auto left = std::chrono::floor<duration>(deadline - steady_now());
+  const auto slice = std::clamp(left / 4, 1ms, wait_slice);
+  target.link->queue({"WAIT", std::to_string(wanted), std::to_string(slice.count())}, deadline);
+}
+
+/// Redis writes to its file before it answers, except while a background sync runs: then it
+/// answers at once, and keeps the writes in memory for up to two seconds.
+void await_file(link& to, const reply& answer, instant deadline) {
+  auto info = checked(answer, to.name()).text;
+  const auto figure = [&](std::string_view name) { return to_number(info_field(info, name)); };
+  // On a disk that is always syncing, only growth tells that the buffer was written.
+  const auto size_before = figure("aof_current_size");
+  while (figure("aof_pending_bio_fsync") > 0 && figure("aof_buffer_length") > 0 &&
+         figure("aof_current_size") <= size_before) {
+    if (steady_now() + 10 * file_poll >= deadline)
+      throw unavailable{fmt::format("{} did not write to its append-only file in time; check its "
+                                    "disk, or raise mailroom.messaging.timeout",
+                                    to.name())};
+    std::this_thread::sleep_for(file_poll);
+    info = to.call({"INFO", "persistence"}, deadline).text;
+  }
+}
 
 } // namespace
 
@@ -69,10 +98,26 @@ int durability::replicas_wanted(node& target, instant deadline) const {
   return sentinels_ != nullptr && steady_now() >= target.has_laggard_until ? facts.replicas : 1;
 }
 
-void durability::queue_wait(node& target, int wanted, instant deadline) {
-  const auto left = std::chrono::floor<duration>(deadline - steady_now());
-  const auto slice = std::clamp(left / 4, 1ms, wait_slice);
-  target.link->queue({"WAIT", std::to_string(wanted), std::to_string(slice.count())}, deadline);
+safeguards durability::wanted(node& target, instant deadline) const {
+  return {replicas_wanted(target, deadline), target.facts.appends && !accepts_loss_};
+}
+
+void durability::queue_checks(node& target, safeguards wanted, instant deadline) {
+  if (wanted.replicas > 0)
+    queue_wait(target, wanted.replicas, deadline);
+  if (wanted.append_only_file)
+    target.link->queue({"INFO", "persistence"}, deadline);
+}
+
+void durability::await(node& target, safeguards wanted, instant deadline) const {
+  const std::size_t count = (wanted.replicas > 0 ? 1 : 0) + (wanted.append_only_file ? 1 : 0);
+  if (count == 0)
+    return;
+  const auto answers = target.link->receive(count, deadline);
+  if (wanted.replicas > 0)
+    await_replicas(target, wanted.replicas, answers.each.front(), deadline);
+  if (wanted.append_only_file)
+    await_file(*target.link, answers.each.back(), deadline);
 }
 
 void durability::await_replicas(node& target, int wanted, const reply& answer,

@@ -6,6 +6,11 @@ namespace mailroom::redis {
 
 inline constexpr std::string_view accept_loss_setting = "mailroom.redis.accept-loss";
 
+struct safeguards {
+  int replicas = 0;
+  bool append_only_file = false;
+};
+
 /// When a write counts as safe.
 class durability {
 public:
@@ -14,14 +19,17 @@ public:
 
   /// Throws needs_repair for a server that is set up to lose data.
   void vet(const node& checked) const;
-  /// How many replicas the next write should reach. Throws if it needs one, and there is none.
-  int replicas_wanted(node& target, instant deadline) const;
+  /// What the next writes must reach. Throws if they need a replica, and there is none.
+  safeguards wanted(node& target, instant deadline) const;
 
-  /// Follows the writes of a pipeline. Its reply goes to `await_replicas`.
-  static void queue_wait(node& target, int wanted, instant deadline);
-  void await_replicas(node& target, int wanted, const reply& answer, instant deadline) const;
+  /// Follows the writes of a pipeline.
+  static void queue_checks(node& target, safeguards wanted, instant deadline);
+  /// Reads the replies to those checks, and returns once the writes are safe.
+  void await(node& target, safeguards wanted, instant deadline) const;
 
 private:
+  int replicas_wanted(node& target, instant deadline) const;
+  void await_replicas(node& target, int wanted, const reply& answer, instant deadline) const;
   bool must_replicate(node& target, duration stale_after, instant deadline) const;
 
   sentinels* sentinels_;

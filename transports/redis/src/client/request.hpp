@@ -41,8 +41,8 @@ public:
   std::span<const std::string_view> operator[](std::size_t index) const;
 
   bool is_transaction = false;
-  /// Confirmed only once a replica has it, where the server has replicas.
-  bool is_replicated = false;
+  /// Confirmed only once the append-only file and a replica have it, where the server has those.
+  bool is_durable = false;
 
 private:
   std::string key_;

@@ -8,13 +8,15 @@
 
 namespace mailroom::redis {
 
+std::string_view info_field(std::string_view info, std::string_view name) {
+  const auto start = info.find(fmt::format("\n{}:", name));
+  const auto rest = start == std::string_view::npos ? "" : info.substr(start + name.size() + 2);
+  return rest.substr(0, rest.find('\r'));
+}
+
 server_facts::server_facts(link& to, instant deadline) {
   const auto info = to.call({"INFO"}, deadline).text;
-  const auto value_of = [info](std::string_view name) {
-    const auto start = info.find(fmt::format("\n{}:", name));
-    const auto rest = start == std::string_view::npos ? "" : info.substr(start + name.size() + 2);
-    return rest.substr(0, rest.find('\r'));
-  };
+  const auto value_of = [info](std::string_view name) { return info_field(info, name); };
   if (value_of("loading") == "1")
     throw unavailable{fmt::format("{} is loading its data; wait until it has started", to.name())};
   major_version = to_number<int>(value_of("redis_version"));

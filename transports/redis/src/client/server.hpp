@@ -4,6 +4,9 @@
 
 namespace mailroom::redis {
 
+/// A field of the answer to INFO, or empty.
+std::string_view info_field(std::string_view info, std::string_view name);
+
 /// What INFO tells. CONFIG would tell more, but managed servers forbid it.
 struct server_facts {
   server_facts(link& to, instant deadline);

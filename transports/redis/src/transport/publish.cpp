@@ -46,7 +46,7 @@ void announce_size(const parcel& next, std::vector<request>& requests) {
 
 request request_for(const parcel& next, const layout& names) {
   auto made = next.by_script ? names.publishing(*next.destination) : request{*next.destination};
-  made.is_replicated = true;
+  made.is_durable = true;
   if (next.by_script)
     made.add_number(std::ssize(next.messages));
   std::vector<std::string_view> fields;
