@@ -47,6 +47,18 @@ TEST_CASE_METHOD(access, "an ACL user needs no more than the documented rights")
   CHECK(redis.cli({"XLEN", orders}) == stored);
 }
 
+TEST_CASE_METHOD(access, "status leaves out the destinations that an ACL user may not see") {
+  const instance redis;
+  redis.cli({"ACL", "SETUSER", "shop", "on", ">hush", "~orders-*", "~mailroom:*", "&mailroom:*",
+             "+@all", "-@dangerous", "+info"});
+  app{at(redis.url())}.send("salaries", "theirs");
+  app shop{at("redis://shop:hush@" + redis.host())};
+  shop.send(orders, "ours");
+  const auto listed = shop.status();
+  REQUIRE(listed.size() == 1);
+  CHECK(listed[0].name == orders);
+}
+
 TEST_CASE_METHOD(access, "a rotated password is picked up from its file") {
   instance redis{{"requirepass first"}};
   redis.password = "first";

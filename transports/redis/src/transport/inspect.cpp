@@ -29,6 +29,11 @@ std::string id_at(std::int64_t position) {
   return entry_id{bits >> sequence_bits, bits % sequences}.padded();
 }
 
+/// As for the destination of another service on the same server. Not for a forbidden command.
+bool forbids_key(const reply& answer) {
+  return answer.code() == "NOPERM" && answer.text.find("to access") != std::string_view::npos;
+}
+
 std::set<std::string> all_destinations(client& server) {
   std::set<std::string> names;
   const auto key = layout::registry();
@@ -94,8 +99,10 @@ std::vector<destination_status> inspect(client& server, const layout& names,
   std::vector<destination_status> all;
   for (std::size_t index = 0; index < requests.size(); ++index) {
     const auto& name = requests[index].key();
-    const auto& found = checked(answers[index].each[0], server.holder_of(name));
-    if (found.is_nil())
+    const auto& found = answers[index].each[0];
+    if (only.empty() && forbids_key(found))
+      continue;
+    if (checked(found, server.holder_of(name)).is_nil())
       continue;
     auto& groups = all.emplace_back(destination_status{name, found[0].number}).groups;
     for (const auto& group : found[1].items) {
