@@ -120,7 +120,9 @@ TEST_CASE("an idle listener is woken by another process, also after a crash",
     wait_until_idle(listening, 300ms);
     auto send = box.peer({"send"});
     send.input = payload;
-    REQUIRE(run(send).out == "sent " + payload + "\n");
+    const auto sent = run(send);
+    CAPTURE(sent.status, sent.err);
+    REQUIRE(sent.out == "sent " + payload + "\n");
     seen.wait_for(payload); // The sandbox's poll would come too late.
     box.wait_until_drained(worker);
   };
