@@ -147,6 +147,40 @@ TEST_CASE("Cluster: a slot migrates under traffic, with nothing lost, repeated o
     CHECK_FALSE(node.cli({"KEYS", "spread*"}).empty());
 }
 
+TEST_CASE("Cluster: no send is confirmed that a promoted replica would lack") {
+  const cluster servers;
+  const sandbox box{servers.url()};
+  const auto& primary = *std::ranges::find_if(servers.nodes, [&](const instance& node) {
+    return !node.reports({"EXISTS", box.orders}, "MOVED");
+  });
+  const auto bus = std::to_string(free_port());
+  const instance replica{
+      {"cluster-enabled yes", "cluster-port " + bus, "cluster-node-timeout 1000"}};
+  const auto primary_id = primary.cli({"CLUSTER", "MYID"});
+  for (const auto& node : servers.nodes) {
+    node.cli({"CONFIG", "SET", "cluster-node-timeout", "1000", "repl-diskless-sync-delay", "0"});
+    node.cli({"CLUSTER", "MEET", "127.0.0.1", replica.port, bus});
+  }
+  replica.await_report({"CLUSTER", "REPLICATE", primary_id}, "OK");
+  for (const auto& node : servers.nodes)
+    node.await_report({"CLUSTER", "NODES"}, "slave " + primary_id);
+  replica.await_report({"INFO", "replication"}, "master_link_status:up");
+  primary.await_report({"INFO", "replication"}, "state=online");
+  app patient{box.with()};
+  patient.send(box.orders, "first");
+
+  // A wrong password keeps the replica in the cluster, and out of step.
+  replica.cli({"CONFIG", "SET", "masterauth", "wrong"});
+  primary.cli({"CLIENT", "KILL", "TYPE", "replica"});
+  app hasty{box.with({{"messaging.timeout", "500ms"}})};
+  CHECK_THROWS_WITH(hasty.send(box.orders, "alone"), Contains("no replica"));
+
+  primary.signal(SIGKILL);
+  replica.await_report({"INFO", "replication"}, "role:master");
+  patient.send(box.orders, "after");
+  CHECK(box.kept() == texts{"first", "after"});
+}
+
 TEST_CASE("Cluster: the conformance suite passes", "[.][conformance]") {
   const cluster servers;
   const auto result =

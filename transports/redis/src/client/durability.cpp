@@ -80,7 +80,8 @@ bool durability::must_replicate(node& target, duration stale_after, instant dead
                                     "for the failover to end",
                                     target.link->name())};
   }
-  return target.facts.replicas > 0 || (!accepts_loss_ && !target.facts.appends) ||
+  return target.facts.replicas > 0 ||
+         (!accepts_loss_ && (!target.facts.appends || target.facts.has_heir)) ||
          (sentinels_ != nullptr && sentinels_->could_fail_over());
 }
 

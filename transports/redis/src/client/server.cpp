@@ -14,6 +14,18 @@ std::string_view info_field(std::string_view info, std::string_view name) {
   return rest.substr(0, rest.find('\r'));
 }
 
+namespace {
+
+/// A primary that is cut off only suspects its replicas (`fail?`); `fail` takes a majority.
+bool has_living_replica(link& to, instant deadline) {
+  const std::string own_id{to.call({"CLUSTER", "MYID"}, deadline).text};
+  const auto nodes = to.call({"CLUSTER", "NODES"}, deadline).text;
+  return nodes.find("slave " + own_id) != std::string_view::npos ||
+         nodes.find("slave,fail? " + own_id) != std::string_view::npos;
+}
+
+} // namespace
+
 server_facts::server_facts(link& to, instant deadline) {
   const auto info = to.call({"INFO"}, deadline).text;
   const auto value_of = [info](std::string_view name) { return info_field(info, name); };
@@ -29,6 +41,7 @@ server_facts::server_facts(link& to, instant deadline) {
     ++replicas;
   had_replica = replicas > 0 || value_of("repl_backlog_active") == "1";
   eviction_policy = value_of("maxmemory_policy");
+  has_heir = is_cluster && is_primary && (replicas > 0 || has_living_replica(to, deadline));
 }
 
 server::server(const url& location) : dial_{location}, hosts_{dial_.hosts()} {

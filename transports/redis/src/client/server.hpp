@@ -19,6 +19,7 @@ struct server_facts {
   bool appends = false;
   int replicas = 0; // Those that are in step.
   bool had_replica = false;
+  bool has_heir = false; // The cluster could promote a replica of it, in step or not.
   std::string eviction_policy;
 };
 
