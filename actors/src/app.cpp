@@ -3,6 +3,7 @@
 #include "messaging/dispatcher.hpp"
 #include "runtime.hpp"
 #include "stop_signals.hpp"
+#include "transactions/open_transaction.hpp"
 
 #include <mailroom/log.hpp>
 
@@ -56,6 +57,8 @@ void app::start() {
 }
 
 void app::stop() {
+  if (!detail::on_worker_thread)
+    detail::open_transaction::refuse_inside(*runtime_, "stop");
   runtime_->stop();
 }
 
@@ -64,6 +67,7 @@ void app::request_stop() {
 }
 
 int app::run(const std::function<bool()>& until) {
+  detail::open_transaction::refuse_inside(*runtime_, "run");
   const detail::stop_signals signals;
   int status = 0;
   try {
@@ -86,12 +90,14 @@ int app::run(const std::function<bool()>& until) {
 }
 
 void app::declare(std::string_view destination, const declare_options& options) {
+  detail::open_transaction::refuse_inside(*runtime_, "declare");
   const transports::group_spec group{runtime_->checks.destination(destination),
                                      runtime_->checks.group(options.group), options.from};
   runtime_->admin.call([&](transports::connection& broker) { broker.declare({&group, 1}); });
 }
 
 bool app::forget(std::string_view destination, std::string_view group) {
+  detail::open_transaction::refuse_inside(*runtime_, "forget");
   const auto from = runtime_->checks.destination(destination);
   const auto name = runtime_->checks.group(group);
   bool existed = false;
@@ -133,16 +139,28 @@ health app::health() const {
 }
 
 std::string app::migrate() {
-  const auto address = settings().address("mailroom.messaging.url").redacted;
-  if (schema_script().empty())
-    return fmt::format("'{}' has no tables, so there is nothing to migrate", address);
+  detail::open_transaction::refuse_inside(*runtime_, "migrate");
+  const auto broker = settings().address("mailroom.messaging.url").redacted;
+  std::vector<std::string> migrated;
   // Connecting applies the schema.
-  runtime_->admin.call([](transports::connection&) {});
-  return fmt::format("the schema of '{}' is up to date", address);
+  if (!runtime_->schema_script().empty()) {
+    runtime_->admin.call([](transports::connection&) {});
+    migrated.push_back(broker);
+  }
+  if (auto& database = runtime_->database; database.may_hold_messages() && !database.is_broker()) {
+    database.transport()->connect(steady_now() + runtime_->admin.timeout(), {});
+    migrated.push_back(settings().address("mailroom.db.url").redacted);
+  }
+  if (migrated.empty())
+    return fmt::format("'{}' has no tables, so there is nothing to migrate", broker);
+  return fmt::format("the schema of '{}' is up to date", fmt::join(migrated, "' and '"));
 }
 
 std::string app::schema_script() const {
-  return runtime_->schema_script();
+  auto script = runtime_->schema_script();
+  return script.empty() && runtime_->database.may_hold_messages()
+             ? runtime_->database.transport()->schema_script()
+             : script;
 }
 
 supervision_tree& tree_of(app& owner) {

@@ -8,6 +8,8 @@
 #include "messaging/retry_delayer.hpp"
 #include "messaging/worker.hpp"
 #include "stop_signals.hpp"
+#include "transactions/inbox_filter.hpp"
+#include "transactions/open_transaction.hpp"
 
 #include <mailroom/backend.hpp>
 #include <mailroom/error.hpp>
@@ -20,6 +22,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto receiver_path = "connections/receiver";
+constexpr auto inbox_path = "connections/inbox";
 constexpr auto delayer_path = "retry-delayer";
 
 std::function<void()> nudger(child_ref target) {
@@ -32,33 +35,55 @@ runtime::runtime(const mailroom::settings& from)
     : transport_{transports::open(from)}, settings{from}, checks{from},
       capabilities{transport_->capabilities()}, sends{from}, admin{from} {
   log::set_level(from.text("mailroom.log.level"));
-  const receiver_setup receiving{
-      .transport = transport_,
-      .roster = &roster_,
-      .timeout = sends.timeout(),
-      .lease = from.time("mailroom.messaging.lease"),
-      .retry_delayer = [this] { return tree_->find(delayer_path).current(); }};
-  supervisor_spec root{
-      .children = {
-          supervisor("connections", {.children =
-                                         {
-                                             requester("sender", transport_, sends),
-                                             requester("admin", transport_, admin),
-                                             receiver("receiver", receiving),
-                                         }}),
-          supervisor("listeners", {}),
-          supervisor("actors", {}),
-      }};
+  auto spool_file = detail::spool::open_file(from);
+  const auto open = [to = transport_](instant deadline) { return to->connect(deadline, {}); };
+  supervisor_spec root{.children = {
+                           supervisor("connections", {.children =
+                                                          {
+                                                              requester("sender", open, sends),
+                                                              requester("admin", open, admin),
+                                                              receiver("receiver", receiving()),
+                                                          }}),
+                           supervisor("sweepers", {}),
+                           supervisor("listeners", {}),
+                           supervisor("actors", {}),
+                       }};
   tree_ = std::make_unique<supervision_tree>(std::move(root),
                                              [this](const std::string& why) { fail(why); });
   sends.on_work(nudger(tree_->find("connections/sender")));
   admin.on_work(nudger(tree_->find("connections/admin")));
+  if (spool_file)
+    spool.emplace(*tree_, sweeper::setup{"spool", std::move(spool_file), transport_, from});
+}
+
+receiver_setup runtime::receiving() {
+  return {.open =
+              [to = transport_](instant deadline, transports::waker wake) {
+                return to->connect(deadline, std::move(wake));
+              },
+          .roster = &roster_,
+          .timeout = sends.timeout(),
+          .lease = settings.time("mailroom.messaging.lease"),
+          .retry_delayer = [this] { return tree_->find(delayer_path).current(); }};
+}
+
+/// A receiver of their own, so that an outage of the database holds up no other listeners.
+void runtime::start_inbox() {
+  std::call_once(inbox_started_, [this] {
+    auto setup = receiving();
+    setup.open = inbox_filter(transport_, database.transport(), settings);
+    tree_->add("connections", receiver("inbox", setup));
+    database.outbox().start();
+  });
 }
 
 runtime::~runtime() = default;
 
 listener runtime::add_listener(std::shared_ptr<dispatcher> work,
                                std::function<void(handling&)> handler) {
+  open_transaction::refuse_inside(*this, "listen");
+  if (work->terms().subscription->deduplicate_by)
+    database.require_shared("deduplicate");
   std::unique_lock lock{mutex_};
   if (stop_requested_)
     throw usage_error{"this app has been stopped; listen before that, or make another app"};
@@ -85,6 +110,7 @@ std::string runtime::free_id(const std::string& name) {
 }
 
 void runtime::start() {
+  open_transaction::refuse_inside(*this, "start");
   std::vector<registered> starting;
   {
     const std::lock_guard lock{mutex_};
@@ -97,6 +123,11 @@ void runtime::start() {
       starting.push_back({next.work, std::exchange(next.handler, {}), next.id});
   }
   launch(std::move(starting));
+  // For what other processes, and earlier lives of this one, have left.
+  if (database.may_hold_messages())
+    database.outbox().start();
+  if (spool)
+    spool->forwarder.start();
 }
 
 void runtime::launch(std::vector<registered> starting) {
@@ -125,9 +156,11 @@ void runtime::launch(std::vector<registered> starting) {
   roster_.add(members);
   std::call_once(delayer_started_, [this] {
     // Leases and temporary groups need looking after however seldom the user wants to poll.
-    const auto poll = std::min(settings.time("mailroom.messaging.db.poll"),
-                               settings.time("mailroom.messaging.lease") / 4);
-    tree_->add("", retry_delayer(delayer_path, tree_->find(receiver_path), poll));
+    const auto poll = std::min({settings.time("mailroom.messaging.db.poll"),
+                                settings.time("mailroom.messaging.lease") / 4,
+                                settings.time("mailroom.messaging.inbox.stagnation") / 4});
+    tree_->add("", retry_delayer(delayer_path,
+                                 {tree_->find(receiver_path), tree_->find(inbox_path)}, poll));
   });
   for (const auto& next : starting)
     spawn(next);
@@ -139,18 +172,20 @@ void runtime::spawn(const registered& starting) {
     return tree_->find(fmt::format("listeners/{}/{}", starting.id, child));
   };
 
+  const bool deduplicates = work->terms().subscription->deduplicate_by.has_value();
+  if (deduplicates)
+    start_inbox();
   supervisor_spec family;
   family.children.push_back(listener_actor(
       "listener", {.ledger = std::make_shared<ledger>(work),
-                   .receiver = tree_->find(receiver_path),
+                   .receiver = tree_->find(deduplicates ? inbox_path : receiver_path),
                    .sends = &sends,
                    .on_drained = [this, work, id = starting.id] { retire(*work, id); }}));
   std::vector<std::function<void()>> wake_workers;
   for (int index = 0; index < work->terms().concurrency; ++index) {
     auto id = fmt::format("worker-{}", index + 1);
     wake_workers.push_back(nudger(place_of(id)));
-    family.children.push_back(
-        worker(std::move(id), index, {work, starting.handler, &interceptors}));
+    family.children.push_back(worker(std::move(id), index, {work, starting.handler, this}));
   }
   work->connect({nudger(place_of("listener")),
                  [wake = std::move(wake_workers)](int index) { wake[index](); }});
@@ -199,24 +234,35 @@ void runtime::stop() {
   for (const auto* id : {"actors", delayer_path})
     tree_->remove("", id).wait();
   sends.wait_until_empty();
+  database.flush();
+  if (spool) {
+    spool->writes.wait_until_empty();
+    spool->forwarder.flush();
+  }
 }
 
 bool runtime::close() {
   stop();
-  for (auto* queue : {&sends, &admin})
-    queue->close("the app has been destroyed");
+  close_queues("the app has been destroyed");
   // Stopping the tree would only wait for the same handlers again.
   if (std::ranges::any_of(all_listeners(), &dispatcher::has_busy_worker)) {
-    tree_->remove("", "connections").wait_for(1s);
+    for (const auto* id : {"sweepers", "connections"})
+      tree_->remove("", id).wait_for(1s);
     return false;
   }
   return tree_->stop();
 }
 
+void runtime::close_queues(const std::string& why) {
+  sends.close(why);
+  admin.close(why);
+  if (spool)
+    spool->writes.close(why);
+}
+
 void runtime::fail(const std::string& why) {
   failed_ = true;
-  for (auto* queue : {&sends, &admin})
-    queue->close(fmt::format("mailroom has stopped, and the program needs a restart: {}", why));
+  close_queues(fmt::format("mailroom has stopped, and the program needs a restart: {}", why));
   request_stop(0ms);
   for (const auto& work : all_listeners())
     work->lifecycle().end();

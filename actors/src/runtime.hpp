@@ -5,6 +5,8 @@
 #include "messaging/checks.hpp"
 #include "messaging/interceptors.hpp"
 #include "messaging/outlets.hpp"
+#include "transactions/app_database.hpp"
+#include "transactions/spool.hpp"
 
 #include <mailroom/listener.hpp>
 
@@ -17,6 +19,8 @@ class supervision_tree;
 }
 
 namespace mailroom::detail {
+
+struct receiver_setup;
 
 /// What an app is made of: the transport, the tree of actors, and the state that they share.
 class runtime {
@@ -36,6 +40,8 @@ public:
   request_queue sends;
   request_queue admin; // Apart from the sends, so that a long query holds up none.
   detail::outlets outlets{settings, admin};
+  app_database database{settings, transport_, [this]() -> supervision_tree& { return tree(); }};
+  std::optional<detail::spool> spool;
 
   std::string schema_script() const { return transport_->schema_script(); }
   supervision_tree& tree() { return *tree_; }
@@ -60,10 +66,13 @@ private:
   };
 
   void launch(std::vector<registered> starting);
+  receiver_setup receiving();
+  void start_inbox();
   void spawn(const registered& starting);
   void retire(dispatcher& work, const std::string& id);
   std::string free_id(const std::string& name);
   std::vector<std::shared_ptr<dispatcher>> all_listeners();
+  void close_queues(const std::string& why);
   void fail(const std::string& why);
 
   group_roster roster_;
@@ -71,6 +80,7 @@ private:
   std::list<registered> listeners_;
   bool started_ = false;
   std::once_flag delayer_started_;
+  std::once_flag inbox_started_;
   std::atomic<bool> stop_requested_ = false;
   std::atomic<bool> failed_ = false;
   std::unique_ptr<supervision_tree> tree_;

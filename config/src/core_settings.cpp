@@ -19,6 +19,10 @@ std::optional<derived_default> default_database(const setting_reader& read) {
   return std::nullopt;
 }
 
+std::optional<derived_default> same_as_lease(const setting_reader& read) {
+  return derived_default{read("mailroom.messaging.lease").value_or(""), "mailroom.messaging.lease"};
+}
+
 std::optional<derived_default> executable_name(const setting_reader&) {
   return derived_default{program_invocation_short_name, "default"};
 }
@@ -54,6 +58,17 @@ std::vector<setting> core_settings() {
        .derive = default_database,
        .derived_from = "`spring.datasource.*`, else an SQL `mailroom.messaging.url`",
        .help = "The application's database."},
+      {.name = "mailroom.db.pool-size",
+       .type = setting_type::integer,
+       .default_value = "10",
+       .at_least = "1",
+       .help = "The most transactions that an app has open at once."},
+      {.name = "mailroom.db.timeout",
+       .type = setting_type::duration,
+       .default_value = "60s",
+       .at_least = "1ms",
+       .allows_unlimited = true,
+       .help = "How long a server may take over one statement or commit of a transaction."},
       {.name = "mailroom.messaging.timeout",
        .type = setting_type::duration,
        .default_value = "5s",
@@ -128,6 +143,27 @@ std::vector<setting> core_settings() {
        .default_value = "16MiB",
        .at_least = "1B",
        .help = "The most bytes that wait for the broker. Beyond it, senders wait."},
+      {.name = "mailroom.messaging.outbox.sweep",
+       .type = setting_type::duration,
+       .default_value = "10s",
+       .at_least = "100ms",
+       .aliases = {{"cn1.messaging.outbox.sweep"}},
+       .help = "How long a dead sweeper keeps outbox rows from its peers, and the longest wait "
+               "between tries."},
+      {.name = "mailroom.messaging.inbox.stagnation",
+       .type = setting_type::duration,
+       .derive = same_as_lease,
+       .derived_from = "`mailroom.messaging.lease`",
+       .at_least = "100ms",
+       .help = "How long a duplicate waits for a holder that has stopped, before it takes over."},
+      {.name = "mailroom.messaging.inbox.ttl",
+       .type = setting_type::duration,
+       .default_value = "7d",
+       .at_least = "1ms",
+       .help = "How long a handled message is remembered, and its steps are kept."},
+      {.name = "mailroom.messaging.spool",
+       .type = setting_type::text,
+       .help = "A local file in which sends land, and from which they are forwarded in order."},
       max_backlog,
       override_of(max_backlog, "mailroom.messaging.destinations.<name>.max-backlog"),
       compression,

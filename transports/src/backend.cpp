@@ -27,7 +27,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 8> targets{{
     {"mariadb", "mysql"},
 }};
 
-[[noreturn]] void refuse(const url& address) {
+[[noreturn]] void refuse(const url& address, std::string_view setting) {
   for (const auto& [scheme, target] : targets)
     if (scheme == address.scheme)
       throw usage_error{fmt::format("this program has no back end for '{}'; add mailroom::{} to "
@@ -36,9 +36,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 8> targets{{
   std::string choices = "db:";
   for (const auto& [scheme, make] : linked())
     choices += fmt::format(", {}:", scheme);
-  throw usage_error{
-      fmt::format("unknown scheme '{}' in '{}'; set mailroom.messaging.url to one of {}",
-                  address.scheme, address.redacted, choices)};
+  throw usage_error{fmt::format("unknown scheme '{}' in '{}'; set {} to one of {}", address.scheme,
+                                address.redacted, setting, choices)};
 }
 
 } // namespace
@@ -48,10 +47,14 @@ void register_scheme(std::string scheme, factory make) {
 }
 
 std::unique_ptr<transport> open(const settings& from) {
-  const auto address = from.address("mailroom.messaging.url");
+  return open(from.address("mailroom.messaging.url"), "mailroom.messaging.url", from);
+}
+
+std::unique_ptr<transport> open(const url& address, std::string_view setting,
+                                const settings& from) {
   const auto found = linked().find(address.scheme);
   if (found == linked().end())
-    refuse(address);
+    refuse(address, setting);
   return found->second(address, from);
 }
 

@@ -9,6 +9,7 @@
 #include <mailroom/options.hpp>
 #include <mailroom/settings.hpp>
 #include <mailroom/status.hpp>
+#include <mailroom/transaction.hpp>
 
 #include <functional>
 #include <future>
@@ -61,9 +62,7 @@ public:
   template <class Range>
   void send_batch(std::string_view destination, Range&& values) {
     detail::send_call call{*runtime_, destination};
-    const send_options none;
-    for (auto&& value : values)
-      call.add(value, none);
+    call.add_all(values);
     call.finish();
   }
 
@@ -71,6 +70,25 @@ public:
   void send_batch(std::string_view destination, std::initializer_list<T> values) {
     send_batch(destination, std::span<const T>{values});
   }
+
+  /// Runs `work(transaction&)` on a pooled connection to `mailroom.db.url`, commits, and returns
+  /// what it returned. A throw rolls back. Every send on this thread meanwhile joins the
+  /// transaction, as does a transaction inside it.
+  template <class Work>
+  auto transaction(Work&& work) {
+    using result = std::remove_cvref_t<std::invoke_result_t<Work&, mailroom::transaction&>>;
+    if constexpr (std::is_void_v<result>) {
+      run_transaction(std::ref(work));
+    } else {
+      std::optional<result> returned;
+      run_transaction([&](mailroom::transaction& opened) { returned.emplace(work(opened)); });
+      return std::move(*returned);
+    }
+  }
+
+  /// Sends within a transaction that the user's own code has begun, on a PGconn*, an sqlite3* or a
+  /// MYSQL* to the database of `mailroom.db.url`.
+  outbox adopt(native_handle connection);
 
   /// With a concurrency above 1, several threads call the one handler at once.
   template <class Handler>
@@ -120,6 +138,8 @@ public:
   mailroom::dead_letters dead_letters(std::string_view destination);
   /// In order of name. A dead-letter destination is listed itself only if a group reads it.
   std::vector<destination_status> status();
+  /// What waits in the outbox and the spool.
+  unsent_status unsent();
   mailroom::health health() const;
 
   /// Creates or upgrades the database's tables now, as any first use would. Returns a line that
@@ -133,6 +153,7 @@ private:
   friend supervision_tree& tree_of(app& owner);
 
   std::size_t max_depth() const;
+  void run_transaction(const std::function<void(mailroom::transaction&)>& work);
   listener add_listener(std::string_view destination, const listen_options& options,
                         std::size_t batch_size, detail::handler handler);
 

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <mailroom/codec.hpp>
 #include <mailroom/duration.hpp>
 #include <mailroom/message.hpp>
 
 #include <cstddef>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <span>
 #include <stdexcept>
@@ -15,9 +17,12 @@
 
 namespace mailroom {
 
+class transaction;
+
 namespace detail {
 
 class dispatcher;
+class durable_call;
 struct job;
 
 /// Takes an exception, a pointer to one, or just its text.
@@ -89,8 +94,9 @@ private:
 /// One call of a handler: one message, or a batch. Interceptors see this.
 class handling {
 public:
-  handling(detail::dispatcher& owner, std::span<detail::job* const> jobs)
-      : owner_{owner}, jobs_{jobs} {}
+  handling(detail::dispatcher& owner, std::span<detail::job* const> jobs,
+           detail::durable_call& durable)
+      : owner_{owner}, jobs_{jobs}, durable_{durable} {}
 
   const std::string& group() const;
   std::size_t size() const { return jobs_.size(); }
@@ -102,10 +108,13 @@ public:
   deferred defer(std::size_t index);
 
 private:
+  friend class delivery;
+
   detail::job& at(std::size_t index) const;
 
   detail::dispatcher& owner_;
   std::span<detail::job* const> jobs_;
+  detail::durable_call& durable_;
 };
 
 /// A handler's optional second parameter, good until the handler returns.
@@ -121,9 +130,38 @@ public:
   /// Fires at the listener's `timeout`, near the end of a shutdown, and when the lease is lost or
   /// unconfirmed. A handler that returns after its token fired is taken to have given up.
   std::stop_token stop_token() const { return call_.stop_token(); }
-  [[nodiscard]] deferred defer() { return call_.defer(0); }
+  [[nodiscard]] deferred defer();
+
+  /// Begins on first use, and commits when the handler returns: with `deduplicate`, together with
+  /// the mark, so its writes and sends happen exactly once. Later sends on this thread join it.
+  mailroom::transaction& transaction();
+
+  /// Runs `work` and stores what it returns, unless this message has been through the step before:
+  /// then it returns what was stored. The result is nothing, a std::string, or a type with a codec.
+  template <class Work>
+  auto step(std::string_view name, Work&& work) {
+    using result = std::remove_cvref_t<std::invoke_result_t<Work&>>;
+    if constexpr (std::is_void_v<result>) {
+      run_step(name, [&] { return work(), std::string{}; });
+    } else if constexpr (std::is_convertible_v<result, std::string_view>) {
+      return run_step(name, [&] { return std::string{work()}; });
+    } else {
+      static_assert(encodable<result> && decodable<result>,
+                    "mailroom cannot store what this step returns: describe it with "
+                    "BOOST_DESCRIBE_STRUCT, or specialise mailroom::codec<T>");
+      const auto encoded = [&] {
+        std::string bytes;
+        detail::encode_into(bytes, work(), json_depth());
+        return bytes;
+      };
+      return detail::decode<result>(run_step(name, encoded), json_depth());
+    }
+  }
 
 private:
+  std::string run_step(std::string_view name, const std::function<std::string()>& run);
+  std::size_t json_depth() const;
+
   handling& call_;
 };
 

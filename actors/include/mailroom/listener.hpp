@@ -17,6 +17,7 @@ struct listener_stats {
   std::int64_t retried = 0;
   std::int64_t dead = 0;
   std::int64_t expired = 0;
+  std::int64_t duplicates = 0; // Acknowledged and not handled, by `deduplicate`.
 };
 
 /// A handle to a listener, for any thread. The listener runs on when its handles are gone.

@@ -9,3 +9,4 @@
 #include <mailroom/error.hpp>
 #include <mailroom/message.hpp>
 #include <mailroom/settings.hpp>
+#include <mailroom/transaction.hpp>

@@ -54,10 +54,21 @@ bool all_but(const std::exception& thrown) {
   return !only<Exceptions...>(thrown);
 }
 
+/// `true` handles each id once a group. A header's name does so for each of its values, and goes by
+/// the id where a message lacks it.
+struct deduplication {
+  deduplication(bool by_id = false) : by{by_id ? std::optional<std::string>{""} : std::nullopt} {}
+  deduplication(const char* header) : by{header} {}
+  deduplication(std::string header) : by{std::move(header)} {}
+
+  std::optional<std::string> by; // The header, or empty for the id.
+};
+
 struct listen_options {
   std::string group{}; // `mailroom.application.name` if empty.
   int concurrency = 1;
   bool ordered = false;
+  deduplication deduplicate{};
   retry_options retry{};
   std::optional<duration> timeout{};
   std::size_t batch_size = 100; // The most that a batch handler gets at once.

@@ -8,25 +8,15 @@ using namespace std::chrono_literals;
 
 constexpr backoff reconnecting{.first = 20ms, .most = 2s};
 
-std::exception_ptr link::use(instant deadline,
-                             const std::function<void(transports::connection&)>& work) {
-  const auto began = steady_now();
-  try {
-    if (!connection_)
-      connection_ = transport_->connect(deadline, wake_);
-    connection_->set_deadline(deadline);
-    work(*connection_);
-  } catch (const std::exception& cause) {
-    connection_.reset();
-    // Counted from the start, so that a try which already waited out a timeout is repeated at once.
-    retry_at_ = began + reconnecting.after(++failures_);
-    auto failure = std::current_exception();
-    place_.report(is_passing(failure) ? condition::down : condition::needs_repair, cause.what());
-    return failure;
-  }
+void link_health::failed(const std::exception_ptr& failure, instant began) {
+  // Counted from the start, so that a try which already waited out a timeout is repeated at once.
+  retry_at_ = began + reconnecting.after(++failures_);
+  place_.report(is_passing(failure) ? condition::down : condition::needs_repair, text_of(failure));
+}
+
+void link_health::succeeded() {
   if (std::exchange(failures_, 0) > 0)
     place_.report(condition::up);
-  return nullptr;
 }
 
 bool is_passing(const std::exception_ptr& failure) {

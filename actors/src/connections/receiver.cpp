@@ -25,8 +25,10 @@ class receiver_state {
 public:
   receiver_state(caf::event_based_actor* self, const child_ref& place, receiver_setup setup)
       : self_{self}, setup_{std::move(setup)},
-        link_{setup_.transport, place, [place](const std::string& destination) {
-                post(place.current(), destination_stirred{destination});
+        link_{place, [open = setup_.open, place](instant deadline) {
+                return open(deadline, [place](const std::string& destination) {
+                  post(place.current(), destination_stirred{destination});
+                });
               }} {}
 
   caf::behavior behavior() {
@@ -105,7 +107,7 @@ private:
     }
     const bool was_down = link_.down();
     const auto failure =
-        link_.use(steady_now() + setup_.timeout, [this](transports::connection& broker) {
+        link_.use(steady_now() + setup_.timeout, [this](transports::consumer& broker) {
           declare(broker);
           exchange(broker);
           sweep(broker);
@@ -123,7 +125,7 @@ private:
     }
   }
 
-  void declare(transports::connection& broker) {
+  void declare(transports::consumer& broker) {
     const auto additions = setup_.roster->additions();
     const bool all_declared = declared_additions_ == additions;
     if (all_declared && steady_now() < redeclare_at_)
@@ -134,7 +136,7 @@ private:
     redeclare_at_ = steady_now() + setup_.lease / 4;
   }
 
-  void exchange(transports::connection& broker) {
+  void exchange(transports::consumer& broker) {
     std::vector<client*> served;
     std::vector<const transports::exchange_request*> requests;
     for (auto& [id, next] : clients_) {
@@ -167,11 +169,12 @@ private:
       answered.found_nothing = !std::exchange(to.told_idle, true);
 
     answered.reply = std::move(reply);
-    if (answered.report_done || answered.fetch_done || answered.found_nothing)
+    if (answered.report_done || answered.fetch_done || answered.found_nothing ||
+        answered.reply.duplicates > 0)
       post(to.listener, std::move(answered));
   }
 
-  void sweep(transports::connection& broker) {
+  void sweep(transports::consumer& broker) {
     if (!sweep_due_)
       return;
     const auto upkeep = broker.maintain();
@@ -188,7 +191,7 @@ private:
 
   caf::event_based_actor* self_;
   receiver_setup setup_;
-  link link_;
+  link<transports::consumer> link_;
   alarm alarm_;
   std::map<caf::actor_id, client> clients_;
   bool scheduled_ = false;

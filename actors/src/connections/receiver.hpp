@@ -1,6 +1,7 @@
 #pragma once
 
 #include "connections/group_roster.hpp"
+#include "connections/link.hpp"
 
 #include <mailroom/detail/caf_calls.hpp>
 #include <mailroom/supervisor.hpp>
@@ -34,7 +35,7 @@ struct due_in {
 };
 
 struct receiver_setup {
-  std::shared_ptr<transports::transport> transport;
+  consumer_opener open;
   const group_roster* roster;
   duration timeout;
   duration lease;

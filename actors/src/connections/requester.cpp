@@ -10,8 +10,8 @@ namespace {
 class requester_state {
 public:
   requester_state(caf::event_based_actor* self, const child_ref& place,
-                  std::shared_ptr<transports::transport> transport, request_queue* queue)
-      : self_{self}, queue_{*queue}, link_{std::move(transport), place, {}} {}
+                  link<transports::publisher>::opener open, request_queue* queue)
+      : self_{self}, queue_{*queue}, link_{place, std::move(open)} {}
 
   caf::behavior behavior() {
     post_to_self(self_, nudge{});
@@ -42,14 +42,14 @@ private:
     if (batch.empty()) {
       // With nothing to send, it still has to learn when the broker is back.
       if (link_.down() && steady_now() >= link_.retry_at())
-        note(link_.use(steady_now() + queue_.timeout(), [](transports::connection&) {}));
+        note(link_.use(steady_now() + queue_.timeout(), [](transports::publisher&) {}));
       return false;
     }
 
     std::vector<transports::refusal> refused;
-    const auto failure = link_.use(batch.front().deadline, [&](transports::connection& broker) {
+    const auto failure = link_.use(batch.front().deadline, [&](transports::publisher& broker) {
       if (batch.front().call)
-        return batch.front().call(broker);
+        return batch.front().call(dynamic_cast<transports::connection&>(broker));
       std::vector<const transports::publication*> publications;
       publications.reserve(batch.size());
       for (const auto& next : batch)
@@ -76,7 +76,7 @@ private:
 
   caf::event_based_actor* self_;
   request_queue& queue_;
-  link link_;
+  link<transports::publisher> link_;
   alarm alarm_;
   std::exception_ptr outage_; // While set, requests wait for the broker until their deadline.
   std::exception_ptr late_ = queue_.timed_out();
@@ -84,10 +84,9 @@ private:
 
 } // namespace
 
-child_spec requester(std::string id, const std::shared_ptr<transports::transport>& transport,
+child_spec requester(std::string id, const link<transports::publisher>::opener& open,
                      request_queue& queue) {
-  return actor_child<requester_state, caf::detached>(std::move(id), queue.timeout(), transport,
-                                                     &queue);
+  return actor_child<requester_state, caf::detached>(std::move(id), queue.timeout(), open, &queue);
 }
 
 } // namespace mailroom::detail

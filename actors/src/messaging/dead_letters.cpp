@@ -2,6 +2,7 @@
 
 #include "messaging/compression.hpp"
 #include "runtime.hpp"
+#include "transactions/open_transaction.hpp"
 
 #include <mailroom/delivery.hpp>
 #include <mailroom/error.hpp>
@@ -95,6 +96,7 @@ std::vector<message> dead_letters::list(const dead_letter_filter& filter) const 
 }
 
 std::size_t dead_letters::replay(const dead_letter_filter& filter, const progress& report) const {
+  detail::open_transaction::refuse_inside(*runtime_, "replay");
   std::size_t replayed = 0;
   std::size_t left = 0;
   std::string why;
@@ -126,6 +128,7 @@ std::size_t dead_letters::replay(const dead_letter_filter& filter, const progres
 }
 
 std::size_t dead_letters::purge(const dead_letter_filter& filter, const progress& report) const {
+  detail::open_transaction::refuse_inside(*runtime_, "purge");
   std::size_t purged = 0;
   for_each_page(filter, [&](const stored_messages& letters) {
     purged += remove(*runtime_, destination_, letters);

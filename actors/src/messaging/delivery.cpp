@@ -2,6 +2,7 @@
 
 #include "messaging/dispatcher.hpp"
 #include "messaging/verdict.hpp"
+#include "transactions/durable_call.hpp"
 
 #include <mailroom/error.hpp>
 
@@ -37,6 +38,23 @@ void handling::fail(std::size_t index, const std::exception_ptr& error) {
 
 deferred handling::defer(std::size_t index) {
   return {owner_.shared_from_this(), at(index)};
+}
+
+deferred delivery::defer() {
+  call_.durable_.refuse_with_defer();
+  return call_.defer(0);
+}
+
+transaction& delivery::transaction() {
+  return call_.durable_.transaction();
+}
+
+std::string delivery::run_step(std::string_view name, const std::function<std::string()>& run) {
+  return call_.durable_.step(call_.at(0), name, run);
+}
+
+std::size_t delivery::json_depth() const {
+  return call_.durable_.json_depth();
 }
 
 deferred::deferred(std::shared_ptr<detail::dispatcher> owner, detail::job& job)

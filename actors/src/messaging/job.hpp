@@ -65,7 +65,6 @@ struct job {
   transports::settlement settlement;
   bool renewing = false;
   bool lost = false;
-  bool dead = false;
   bool abandoned = false;
 };
 

@@ -108,7 +108,7 @@ void ledger::judge_finished(instant now) {
     if (!fate.why.empty())
       log_.warn(now, [&] { return describe(*over, fate, terms_); });
     over->settlement = fate.settlement;
-    over->dead = fate.dead;
+    over->settlement.dead = fate.dead;
     const bool to_bury = fate.dead && !terms_.group().temporary;
     if (to_bury)
       over->failure = std::make_unique<setback>(setback{setback::kind::rejected, fate.why});
@@ -154,8 +154,8 @@ void ledger::confirm_report(std::vector<transports::receipt> lost, instant asked
   while (!settling_.empty()) {
     auto& over = settling_.front();
     const auto result = over.settlement.outcome;
-    counted.handled += result == outcome::done && !over.dead ? 1 : 0;
-    counted.dead += result == outcome::done && over.dead ? 1 : 0;
+    counted.handled += result == outcome::done && !over.settlement.dead ? 1 : 0;
+    counted.dead += result == outcome::done && over.settlement.dead ? 1 : 0;
     counted.retried += result == outcome::retry ? 1 : 0;
     counted.expired += result == outcome::expired ? 1 : 0;
     --held_.messages;

@@ -50,7 +50,7 @@ public:
   void count(const listener_stats& more) {
     const std::lock_guard lock{mutex_};
     stats_ = {stats_.handled + more.handled, stats_.retried + more.retried, stats_.dead + more.dead,
-              stats_.expired + more.expired};
+              stats_.expired + more.expired, stats_.duplicates + more.duplicates};
   }
 
   listener_stats stats() {

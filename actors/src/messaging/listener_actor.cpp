@@ -61,6 +61,8 @@ private:
 
   void accept(exchange_answered& answered) {
     broker_needs_repair_ = answered.needs_repair;
+    if (answered.reply.duplicates > 0)
+      work_.lifecycle().count({.duplicates = answered.reply.duplicates});
     // First, so that workers are busy while the confirmed jobs are freed.
     if (answered.fetch_done) {
       fetch_ = fetch::none;

@@ -32,8 +32,8 @@ transports::group_spec group_of(std::string_view destination, const listen_optio
 listener_terms::listener_terms(std::string_view destination, const listen_options& options,
                                std::size_t messages_a_call, const settings& from,
                                const transports::capabilities& supported)
-    : subscription{std::make_shared<transports::subscription>(
-          transports::subscription{group_of(destination, options, from), options.ordered})},
+    : subscription{std::make_shared<transports::subscription>(transports::subscription{
+          group_of(destination, options, from), options.ordered, options.deduplicate.by})},
       concurrency{options.concurrency}, batch_size{messages_a_call}, timeout{options.timeout},
       max_attempts{options.retry.max_attempts.value_or(
           from.integer("mailroom.messaging.retry.max-attempts"))},
@@ -66,6 +66,8 @@ listener_terms::listener_terms(std::string_view destination, const listen_option
           "retry.backoff and retry.max_backoff must be from zero to a century");
   require(std::isfinite(backoff.multiplier) && backoff.multiplier >= 1,
           "retry.multiplier must be at least 1");
+  require(!options.deduplicate.by || !options.watch,
+          "`watch` leaves nothing behind, so it cannot `deduplicate`; name a group");
   require(supported.ordered || !options.ordered,
           "this back end cannot honour `ordered`; drop the option or use another back end");
 

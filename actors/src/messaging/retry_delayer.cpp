@@ -9,8 +9,9 @@ namespace {
 
 class delayer_state {
 public:
-  delayer_state(caf::event_based_actor* self, const child_ref&, child_ref receiver, duration poll)
-      : self_{self}, receiver_{std::move(receiver)}, poll_{poll} {}
+  delayer_state(caf::event_based_actor* self, const child_ref&, std::vector<child_ref> receivers,
+                duration poll)
+      : self_{self}, receivers_{std::move(receivers)}, poll_{poll} {}
 
   caf::behavior behavior() {
     sweep();
@@ -25,20 +26,21 @@ public:
 
 private:
   void sweep() {
-    post(receiver_.current(), sweep_asked{});
+    for (const auto& receiver : receivers_)
+      post(receiver.current(), sweep_asked{});
     alarm_.ring_by(self_, steady_now() + poll_);
   }
 
   caf::event_based_actor* self_;
-  child_ref receiver_;
+  std::vector<child_ref> receivers_;
   duration poll_;
   alarm alarm_;
 };
 
 } // namespace
 
-child_spec retry_delayer(std::string id, const child_ref& receiver, duration poll) {
-  return actor_child<delayer_state>(std::move(id), std::chrono::seconds{1}, receiver, poll);
+child_spec retry_delayer(std::string id, const std::vector<child_ref>& receivers, duration poll) {
+  return actor_child<delayer_state>(std::move(id), std::chrono::seconds{1}, receivers, poll);
 }
 
 } // namespace mailroom::detail

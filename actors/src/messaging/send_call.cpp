@@ -2,6 +2,7 @@
 
 #include "messaging/compression.hpp"
 #include "runtime.hpp"
+#include "transactions/open_transaction.hpp"
 
 #include <mailroom/error.hpp>
 
@@ -66,9 +67,10 @@ std::string wait_for(queued_send queued, const request_queue& sends) {
 
 } // namespace
 
-send_call::send_call(runtime& owner, std::string_view destination)
-    : owner_{owner}, interceptors_{owner.interceptors.current()},
-      max_depth_{owner.checks.json_depth()}, drafts_{owner.checks.destination(destination), {}},
+send_call::send_call(runtime& owner, std::string_view destination, send_sink* sink)
+    : owner_{owner}, sink_{sink != nullptr ? sink : open_transaction::of(owner)},
+      interceptors_{owner.interceptors.current()}, max_depth_{owner.checks.json_depth()},
+      drafts_{owner.checks.destination(destination), {}},
       outlet_{owner.outlets.find(drafts_.destination)}, builder_{drafts_.destination} {}
 
 void send_call::add_payload(std::string_view payload, const send_options& options) {
@@ -124,9 +126,16 @@ void send_call::intercept(const proceed& send) {
 }
 
 queued_send send_call::enqueue_packed() {
-  auto& sends = owner_.sends;
   auto messages = std::exchange(packed_, {});
-  if (!outlet_ || !outlet_->gate)
+  if (sink_ != nullptr) {
+    std::promise<std::string> id;
+    id.set_value(std::string{messages.back().id()});
+    sink_->take({drafts_.destination, std::move(messages)});
+    return {id.get_future(), steady_now()};
+  }
+  // A spool is there to keep accepting, whatever the broker holds.
+  auto& sends = owner_.spool ? owner_.spool->writes : owner_.sends;
+  if (owner_.spool || !outlet_ || !outlet_->gate)
     return enqueue(sends, {drafts_.destination, std::move(messages)},
                    steady_now() + sends.timeout(), nullptr);
 
@@ -161,6 +170,9 @@ std::future<std::string> send_call::finish_async() {
     } catch (const usage_error&) {
       throw;
     } catch (const error&) {
+      // A transaction must not go on to commit without its message.
+      if (sink_ != nullptr)
+        throw;
       std::promise<std::string> failed;
       failed.set_exception(std::current_exception());
       id = failed.get_future();

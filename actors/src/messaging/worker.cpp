@@ -3,7 +3,9 @@
 #include "alarm.hpp"
 #include "messaging/compression.hpp"
 #include "messaging/verdict.hpp"
+#include "runtime.hpp"
 #include "spawn.hpp"
+#include "transactions/durable_call.hpp"
 
 #include <algorithm>
 
@@ -26,7 +28,7 @@ public:
 private:
   /// A turn is short, so that a request to stop is heard, and it ends with no job in hand.
   void take_turn() {
-    const auto interceptors = setup_.interceptors->current();
+    const auto interceptors = setup_.owner->interceptors.current();
     auto now = steady_now();
     for (const auto turn_ends = now + 10ms;; now = steady_now()) {
       const bool more = now < turn_ends;
@@ -61,12 +63,14 @@ private:
   }
 
   void run(std::span<job* const> jobs, const std::vector<interceptor>* interceptors) {
-    handling call{*setup_.work, jobs};
+    handling call{*setup_.work, jobs, durable_};
+    // Inside the interceptors, so that one which swallows a failure cannot commit half the work.
+    const auto handle = [&] { durable_.around(*jobs.front(), [&] { setup_.handler(call); }); };
     try {
       if (interceptors == nullptr)
-        setup_.handler(call);
+        handle();
       else
-        run_wrapped(*interceptors, &interceptor::handle, call, [&] { setup_.handler(call); });
+        run_wrapped(*interceptors, &interceptor::handle, call, handle);
     } catch (...) {
       setup_.work->fail_call(
           jobs, classify(std::current_exception(), setup_.work->terms(), call.attempt()));
@@ -76,6 +80,7 @@ private:
   caf::event_based_actor* self_;
   int index_;
   worker_setup setup_;
+  durable_call durable_{*setup_.owner, setup_.work->terms()};
   std::vector<job*> batch_;
   std::vector<job*> readable_;
 };

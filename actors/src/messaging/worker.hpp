@@ -1,16 +1,18 @@
 #pragma once
 
 #include "messaging/dispatcher.hpp"
-#include "messaging/interceptors.hpp"
 
+#include <mailroom/delivery.hpp>
 #include <mailroom/supervisor.hpp>
 
 namespace mailroom::detail {
 
+class runtime;
+
 struct worker_setup {
   std::shared_ptr<dispatcher> work;
   std::function<void(handling&)> handler;
-  const interceptor_list* interceptors;
+  runtime* owner;
 };
 
 /// The actor that runs a listener's handler, on a thread that may block.

@@ -5,6 +5,8 @@
 
 #include <mailroom/app.hpp>
 
+#include <fmt/format.h>
+
 namespace mailroom::cli {
 namespace {
 
@@ -41,10 +43,31 @@ void print_table(const std::vector<destination_status>& destinations) {
   listed.flush();
 }
 
+void print_unsent(std::string_view name, const outbox_status& figures) {
+  print(fmt::format("{}: {} unsent, oldest {}\n\n", name, figures.depth, age(figures.oldest)));
+}
+
 int status(const arguments& given) {
-  const auto destinations = app{given.settings()}.status();
+  app inspected{given.settings()};
+  const auto unsent = inspected.unsent();
+  // First, since a spool is deepest when the broker is down.
+  if (!given.has("--json")) {
+    if (unsent.outbox && unsent.outbox->depth > 0)
+      print_unsent("outbox", *unsent.outbox);
+    if (unsent.spool)
+      print_unsent("spool", *unsent.spool);
+  }
+
+  std::vector<destination_status> destinations;
+  try {
+    destinations = inspected.status();
+  } catch (const unavailable&) {
+    if (given.has("--json") && (unsent.spool || (unsent.outbox && unsent.outbox->depth > 0)))
+      print(json_line(std::nullopt, unsent));
+    throw;
+  }
   if (given.has("--json"))
-    print(json_line(destinations));
+    print(json_line(destinations, unsent));
   else
     print_table(destinations);
   return exit_success;

@@ -12,6 +12,7 @@ int work(const arguments& given) {
       .group = given.text("--group"),
       .concurrency = static_cast<int>(given.integer("--concurrency", 1, most_at_once).value_or(1)),
       .ordered = given.has("--ordered"),
+      .deduplicate = given.has("--deduplicate"),
   };
   const auto timeout = given.time("--timeout").value_or(unlimited);
   if (timeout <= duration::zero())
@@ -39,6 +40,8 @@ command work_command() {
       .options = {{"--group", "GROUP", "The default is mailroom.application.name"},
                   {"--concurrency", "N", "Run up to N commands at once; the default is 1"},
                   {"--ordered", "", "Keep each key's order across workers, crashes and retries"},
+                  {"--deduplicate", "",
+                   "Run the command once for each message id, however often it is sent"},
                   {"--timeout", "DURATION", "End a command that runs this long, as a failure"},
                   consumer::idle_option()},
       .notes = "COMMAND is run with no shell. It gets the payload on standard input, and\n"

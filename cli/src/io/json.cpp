@@ -74,9 +74,10 @@ std::string json_line(const message& received, std::optional<int> attempt) {
   return json::serialize(line) + '\n';
 }
 
-std::string json_line(const std::vector<destination_status>& destinations) {
+std::string json_line(const std::optional<std::vector<destination_status>>& destinations,
+                      const unsent_status& unsent) {
   json::array listed;
-  for (const auto& destination : destinations) {
+  for (const auto& destination : destinations.value_or(std::vector<destination_status>{})) {
     json::array groups;
     for (const auto& group : destination.groups)
       groups.push_back(object_of(group));
@@ -86,7 +87,11 @@ std::string json_line(const std::vector<destination_status>& destinations) {
                                   {"groups", std::move(groups)}});
   }
   json::object line;
-  line["destinations"] = std::move(listed);
+  line["destinations"] = destinations ? json::value(std::move(listed)) : json::value(nullptr);
+  for (const auto& [name, figures] : {std::pair{"outbox", unsent.outbox}, {"spool", unsent.spool}})
+    line[name] =
+        figures ? json::value{{"depth", figures->depth}, {"oldest_ms", figures->oldest.count()}}
+                : json::value(nullptr);
   return json::serialize(line) + '\n';
 }
 

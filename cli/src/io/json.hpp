@@ -13,7 +13,8 @@ namespace mailroom::cli {
 
 /// One line, with its line end.
 std::string json_line(const message& received, std::optional<int> attempt);
-std::string json_line(const std::vector<destination_status>& destinations);
+std::string json_line(const std::optional<std::vector<destination_status>>& destinations,
+                      const unsent_status& unsent);
 
 struct headers_json {
   std::string text;   // Every header, with U+FFFD for what is not UTF-8.

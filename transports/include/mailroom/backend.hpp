@@ -18,6 +18,8 @@ void register_scheme(std::string scheme, factory make);
 
 /// The transport of `mailroom.messaging.url`. Throws usage_error.
 std::unique_ptr<transport> open(const settings& from);
+/// The transport of another URL, which errors attribute to the named setting.
+std::unique_ptr<transport> open(const url& address, std::string_view setting, const settings& from);
 
 /// The settings that every back end keeps to.
 struct terms {

@@ -27,4 +27,16 @@ struct destination_status {
   std::vector<group_status> groups{}; // In order of name.
 };
 
+/// Of an outbox or a spool: what has yet to reach the broker.
+struct outbox_status {
+  std::int64_t depth = 0;
+  duration oldest{};
+};
+
+/// Empty for what the app does not use.
+struct unsent_status {
+  std::optional<outbox_status> outbox;
+  std::optional<outbox_status> spool;
+};
+
 } // namespace mailroom

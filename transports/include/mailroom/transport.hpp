@@ -87,6 +87,7 @@ struct settlement {
   int attempt = 1; // To remember, as is `deaths`.
   int deaths = 0;
   duration wait{};
+  bool dead = false; // With `done`: it was not handled, but has gone to the dead letters.
 };
 
 /// A fetch gives at least one message, whatever its size.
@@ -98,6 +99,8 @@ struct credit {
 struct subscription {
   group_spec group;
   bool ordered = false; // Lease only each key's oldest unfinished message.
+  /// For the inbox, above the back end: the header to deduplicate by, or empty for the id.
+  std::optional<std::string> deduplicate_by{};
 };
 
 /// Applied in this order: settle, renew, fetch.
@@ -113,6 +116,7 @@ struct exchange_reply {
   std::vector<receipt> lost;        // Renewals and trials whose lease has passed on.
   bool more = false;                // An empty fetch is worth repeating at once.
   std::optional<duration> next_due; // Of the messages that this exchange set waiting.
+  std::int64_t duplicates = 0;      // That the inbox acknowledged in place of a listener.
 };
 
 struct upkeep {
@@ -131,21 +135,27 @@ struct page {
 };
 
 /// One link to a broker or database, used by one thread. A call returns once its effect is
-/// durable. After any throw the connection is discarded; `unavailable` means try again.
-class connection {
+/// durable. After any throw the link is discarded; `unavailable` means try again.
+class link_base {
 public:
-  virtual ~connection() = default;
+  virtual ~link_base() = default;
 
   /// Bounds the calls that follow.
   virtual void set_deadline(instant deadline) = 0;
+};
 
-  /// Leaves a group that exists where it is.
-  virtual void declare(std::span<const group_spec> groups) = 0;
-  /// False if there was no such group.
-  virtual bool forget(std::string_view destination, std::string_view group) = 0;
-
+/// What senders need of a link.
+class publisher : public virtual link_base {
+public:
   /// Stores, in order, every message that it does not refuse.
   virtual std::vector<refusal> publish(std::span<const publication* const> batch) = 0;
+};
+
+/// What listeners need of a link.
+class consumer : public virtual link_base {
+public:
+  /// Leaves a group that exists where it is.
+  virtual void declare(std::span<const group_spec> groups) = 0;
 
   /// Gives a reply for each request, and declares a group that is missing. After an empty fetch,
   /// the waker hears when that destination is worth another.
@@ -154,6 +164,12 @@ public:
   /// A bounded step of what time brings about: returns due messages and lapsed leases to their
   /// groups, and drops what retention no longer keeps.
   virtual upkeep maintain() = 0;
+};
+
+class connection : public publisher, public consumer {
+public:
+  /// False if there was no such group.
+  virtual bool forget(std::string_view destination, std::string_view group) = 0;
 
   /// Some of the messages kept, in order, from a position on.
   virtual page browse(std::string_view destination, std::int64_t from) = 0;
@@ -168,12 +184,16 @@ public:
 /// Called from any thread. It must not block.
 using waker = std::function<void(const std::string& destination)>;
 
+class database;
+
 /// What one URL names. It outlives its connections, and any thread may use it.
 class transport {
 public:
   virtual ~transport() = default;
 
   virtual transports::capabilities capabilities() const = 0;
+  /// Null unless it is an SQL database. The pointer is good as long as the transport is.
+  virtual transports::database* database() { return nullptr; }
   /// The script that sets up an empty database, for a back end that has tables.
   virtual std::string schema_script() const { return {}; }
   /// Throws needs_repair for a server that refuses us, or that would lose messages.

@@ -1,3 +1,4 @@
+#include "prepared.hpp"
 #include "wire.hpp"
 
 #include <mailroom/error.hpp>
@@ -14,9 +15,14 @@ constexpr sql::dialect dialect{
     .serial_key = "BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY",
     .name = "VARBINARY(255)",
     .bytes = "LONGBLOB",
+    .short_bytes = "VARBINARY(255)",
+    .text = "MEDIUMBLOB",
+    .new_id = "UUID()",
+    .now = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000",
     .integer = "SIGNED",
     .table = " ENGINE = InnoDB",
     .keyed_table = " ENGINE = InnoDB",
+    .or_lock_id = " ON DUPLICATE KEY UPDATE id = id",
     .for_update = " FOR UPDATE",
     .in_list = "IN (?)",
     .if_name_free = " ON DUPLICATE KEY UPDATE name = name",
@@ -38,12 +44,15 @@ struct server {
 
 class server_session final : public sql::session {
 public:
-  server_session(const server& to, instant deadline) : server_{to}, wire_{to.access, deadline} {
+  server_session(const server& to, instant deadline, sql::purpose use)
+      : server_{to}, wire_{to.access, deadline} {
     // READ COMMITTED takes no gap locks. Strict mode refuses what would otherwise be cut short.
     defer("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED");
-    defer(fmt::format("SET SESSION autocommit = 1, time_zone = '+00:00', sql_mode = "
-                      "'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', innodb_lock_wait_timeout = {}",
-                      to.timeout.count()));
+    defer("SET SESSION autocommit = 1");
+    if (use == sql::purpose::ours)
+      defer(fmt::format("SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', "
+                        "innodb_lock_wait_timeout = {}",
+                        to.timeout.count()));
     run("SELECT @@max_allowed_packet", {},
         [this](const sql::row& found) { packet_size_ = found.integer(0); });
   }
@@ -56,8 +65,15 @@ public:
       defer("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ");
       return defer("START TRANSACTION READ ONLY");
     }
-    // MySQL has no limit for idle transactions alone.
-    defer(fmt::format("SET SESSION wait_timeout = {}", server_.idle_limit.count()));
+    if (kind == sql::access::user) {
+      // DDL commits by itself. With autocommit off, what follows it is still a transaction.
+      defer("SET SESSION autocommit = 0");
+      defer("START TRANSACTION");
+      // At once, so that a connection which died in the pool is found out before any work is done.
+      send();
+      return wire_.serve_user();
+    }
+    limit_idling();
     if (kind == sql::access::write)
       return defer("START TRANSACTION");
 
@@ -70,16 +86,33 @@ public:
   }
 
   void commit() override {
-    defer(kind_ == sql::access::migrate ? "DO RELEASE_LOCK(CONCAT('mailroom:', MD5(DATABASE())))"
-                                        : "COMMIT");
-    if (kind_ != sql::access::read)
-      defer("SET SESSION wait_timeout = DEFAULT");
-    send();
-    kind_ = sql::access::read;
+    end(kind_ == sql::access::migrate ? "DO RELEASE_LOCK(CONCAT('mailroom:', MD5(DATABASE())))"
+                                      : "COMMIT");
   }
 
+  void rollback() override { end("ROLLBACK"); }
+
+  // MySQL has no limit for idle transactions alone.
+  void limit_idling() override {
+    defer(fmt::format("SET SESSION wait_timeout = {}", server_.idle_limit.count()));
+  }
+
+  transports::sql_result
+  run_for_user(std::string_view sql, std::span<const transports::sql_argument> arguments) override {
+    send();
+    return wire_.run_prepared(sql, arguments);
+  }
+
+  native_handle native() override {
+    send();
+    return wire_.lend();
+  }
+
+  // The engine does not tell a transaction that was ended from one that has not written yet.
+  bool in_transaction() const override { return true; }
+
   std::int64_t now() override {
-    return clock_.now(*this, "SELECT CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS SIGNED)");
+    return clock_.now(*this, "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))");
   }
 
   std::optional<std::string> refuses_size(std::size_t bytes) const override {
@@ -117,8 +150,10 @@ private:
         can_add_row = false;
       }
       if (large) {
-        wire_.run_prepared(text, values);
+        wire_.run_prepared(text, sql::as_arguments(values));
       } else if (std::exchange(can_add_row, insert_head.has_value())) {
+        // Another row goes in before whatever follows the last.
+        deferred_.resize(deferred_.size() - (text.size() - text.find(')', *insert_head) - 1));
         deferred_ += ',';
         append(text.substr(text.find('(', *insert_head)), values);
       } else {
@@ -130,6 +165,13 @@ private:
       send_unless_done_before();
     else if (reader)
       send(first_read, reader);
+  }
+
+  void end(std::string_view how) {
+    defer(how);
+    if (std::exchange(kind_, sql::access::read) != sql::access::read)
+      defer("SET SESSION wait_timeout = DEFAULT, autocommit = 1");
+    send();
   }
 
   void defer(std::string_view statement) {
@@ -186,8 +228,21 @@ public:
   const std::string& name() const override { return server_.name; }
   const sql::dialect& dialect() const override { return mysql::dialect; }
 
-  std::unique_ptr<sql::session> open(instant deadline, transports::waker) override {
-    return std::make_unique<server_session>(server_, deadline);
+  std::unique_ptr<sql::session> open(instant deadline, transports::waker,
+                                     sql::purpose use) override {
+    return std::make_unique<server_session>(server_, deadline, use);
+  }
+
+  bool adopt(native_handle connection) const override {
+    sql::require_user_transaction(in_transaction(connection));
+    return false;
+  }
+
+  void run_through(native_handle connection, std::string_view sql,
+                   std::span<const transports::sql_argument> arguments) const override {
+    run_prepared(connection, sql, arguments, [](unsigned, std::string_view cause) {
+      throw database_error{std::string{cause}};
+    });
   }
 
 private:

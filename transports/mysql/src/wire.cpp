@@ -1,5 +1,7 @@
 #include "wire.hpp"
 
+#include "prepared.hpp"
+
 #include <mailroom/error.hpp>
 
 #include <errmsg.h>
@@ -199,7 +201,8 @@ bool wire::connect(const endpoint& host, bool encrypted) {
   return mysql_real_connect(connection, socket || host.host.empty() ? nullptr : host.host.c_str(),
                             address.user.c_str(), access_.password().c_str(),
                             sql::database_name(address).c_str(), host.port.value_or(3306),
-                            socket ? socket->c_str() : nullptr, CLIENT_MULTI_STATEMENTS) != nullptr;
+                            socket ? socket->c_str() : nullptr,
+                            CLIENT_MULTI_STATEMENTS | CLIENT_FOUND_ROWS) != nullptr;
 }
 
 void wire::append_literal(std::string& out, const sql::value& parameter) const {
@@ -236,29 +239,21 @@ void wire::run(std::string_view statements, std::size_t first_read, const sql::r
     fail();
 }
 
-void wire::run_prepared(std::string_view statement, std::span<const sql::value> parameters) {
-  std::vector<MYSQL_BIND> bound(parameters.size());
-  for (std::size_t index = 0; index < parameters.size(); ++index) {
-    auto& next = bound[index];
-    // The connector only reads through these pointers.
-    if (const auto* blob = std::get_if<sql::blob>(&parameters[index])) {
-      next.buffer_type = MYSQL_TYPE_LONG_BLOB;
-      next.buffer = const_cast<char*>(blob->bytes.data());
-      next.buffer_length = blob->bytes.size();
-    } else {
-      next.buffer_type = MYSQL_TYPE_LONGLONG;
-      next.buffer = const_cast<std::int64_t*>(&std::get<std::int64_t>(parameters[index]));
-    }
-  }
+transports::sql_result wire::run_prepared(std::string_view sql,
+                                          std::span<const transports::sql_argument> arguments) {
+  return mysql::run_prepared(lend(), sql, arguments,
+                             [this](unsigned code, std::string_view cause) { fail(code, cause); });
+}
+
+MYSQL* wire::lend() {
   current_deadline = deadline_;
-  const std::unique_ptr<MYSQL_STMT, my_bool (*)(MYSQL_STMT*)> prepared{
-      mysql_stmt_init(connection_.get()), mysql_stmt_close};
-  if (!prepared)
-    fail();
-  if (mysql_stmt_prepare(prepared.get(), statement.data(), statement.size()) != 0 ||
-      mysql_stmt_bind_param(prepared.get(), bound.data()) != 0 ||
-      mysql_stmt_execute(prepared.get()) != 0)
-    fail(mysql_stmt_errno(prepared.get()), mysql_stmt_error(prepared.get()));
+  return connection_.get();
+}
+
+bool in_transaction(MYSQL* connection) {
+  unsigned status = 0;
+  mariadb_get_infov(connection, MARIADB_CONNECTION_SERVER_STATUS, &status);
+  return (status & SERVER_STATUS_IN_TRANS) != 0 || (status & SERVER_STATUS_AUTOCOMMIT) == 0;
 }
 
 bool wire::found_existing() const {
@@ -272,7 +267,7 @@ void wire::fail() const {
 
 void wire::fail(unsigned code, std::string_view cause) const {
   const auto& name = access_.address().redacted;
-  if (steady_now() >= deadline_ && code >= CR_MIN_ERROR)
+  if (steady_now() >= deadline_ && code >= CR_MIN_ERROR && code <= CR_MAX_ERROR)
     throw unavailable{
         fmt::format("'{}' did not answer within mailroom.messaging.timeout; check the "
                     "server, the network and who holds locks",
@@ -284,6 +279,10 @@ void wire::fail(unsigned code, std::string_view cause) const {
       std::ranges::none_of(
           std::array{"ertificate", "alert", "key", "support"},
           [cause](const char* word) { return cause.find(word) != std::string_view::npos; });
+  const bool is_outage = (passes_by_itself(code) && code != ER_NO_SUCH_TABLE) || tls_link_broke ||
+                         code == ER_DISK_FULL || code == ER_RECORD_FILE_FULL;
+  if (serves_user_ && !is_outage)
+    throw database_error{std::string{cause}};
   if (passes_by_itself(code) || tls_link_broke)
     throw unavailable{text};
   throw needs_repair{text};

@@ -4,12 +4,13 @@
 
 #include <memory>
 
-struct st_mysql;
-
 namespace mailroom::mysql {
 
 /// Throws usage_error for a URL that the connector could not be given.
 transports::server_access check_url(const url& address);
+
+/// Whether a statement run now would be part of a transaction.
+bool in_transaction(st_mysql* connection);
 
 /// A MariaDB Connector/C connection on which nothing waits past a deadline.
 class wire {
@@ -25,7 +26,12 @@ public:
   void run(std::string_view statements, std::size_t first_read = 0,
            const sql::row_reader& reader = {});
   /// Sends the parameters apart from the text, where escaping cannot double their size.
-  void run_prepared(std::string_view statement, std::span<const sql::value> parameters);
+  transports::sql_result run_prepared(std::string_view sql,
+                                      std::span<const transports::sql_argument> arguments);
+  /// From now on, a statement that the server refuses throws database_error.
+  void serve_user() { serves_user_ = true; }
+  /// Lets other code on this thread use the connection, until the deadline.
+  st_mysql* lend();
   /// True if the last failure was only that a table or an index exists already.
   bool found_existing() const;
 
@@ -41,6 +47,7 @@ private:
   const transports::server_access& access_;
   instant deadline_;
   std::unique_ptr<st_mysql, closer> connection_;
+  bool serves_user_ = false;
 };
 
 } // namespace mailroom::mysql

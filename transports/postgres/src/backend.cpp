@@ -1,6 +1,7 @@
 #include "binary.hpp"
 #include "notifications.hpp"
 #include "parameters.hpp"
+#include "user_sql.hpp"
 
 #include <mailroom/sql/server_clock.hpp>
 
@@ -15,6 +16,10 @@ constexpr sql::dialect dialect{
     .serial_key = "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
     .name = "TEXT COLLATE \"C\"",
     .bytes = "BYTEA",
+    .short_bytes = "BYTEA",
+    .text = "TEXT",
+    .new_id = "CAST(gen_random_uuid() AS TEXT)",
+    .now = "CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000 AS BIGINT)",
     .integer = "BIGINT",
     .only_due = " WHERE due_at > 0",
     // The server's own compression would cost more than all else that a send does. Vacuum goes by
@@ -26,21 +31,17 @@ constexpr sql::dialect dialect{
                    "toast.vacuum_truncate = false)",
     .tune_slices = "ALTER TABLE mailroom_slices SET (autovacuum_vacuum_scale_factor = 0.01, "
                    "autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false)",
+    .tune_outbox = "ALTER TABLE mailroom_outbox ALTER payload SET STORAGE EXTERNAL, SET ("
+                   "autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0, "
+                   "vacuum_truncate = false)",
+    .or_lock_id = " ON CONFLICT (id) DO UPDATE SET expires_at = 0 WHERE false",
     .for_update = " FOR UPDATE",
     .in_list = "= ANY (?)",
-    .if_name_free = " ON CONFLICT (name) DO NOTHING",
+    .if_name_free = " ON CONFLICT DO NOTHING",
     // Not to_regclass, whose cache can miss a table made while this session waited for the lock.
     .has_schema = "SELECT 1 FROM pg_catalog.pg_tables WHERE tablename = 'mailroom_schema' "
                   "AND schemaname = ANY (current_schemas(false))",
 };
-
-std::string with_numbered_parameters(std::string_view text) {
-  std::string numbered;
-  int count = 0;
-  for (const auto letter : text)
-    numbered += letter == '?' ? fmt::format("${}", ++count) : std::string(1, letter);
-  return numbered;
-}
 
 struct server {
   transports::server_access access;
@@ -64,8 +65,11 @@ std::string session_settings(const server& to, bool for_one_transaction) {
 
 class server_session final : public sql::session {
 public:
-  server_session(const server& to, instant deadline, transports::waker wake)
+  server_session(const server& to, instant deadline, transports::waker wake, sql::purpose use)
       : server_{to}, wake_{std::move(wake)}, wire_{to.access, deadline} {
+    // Users' code may drop prepared statements, so their sessions keep as little as a pooler's.
+    if (use == sql::purpose::users)
+      return;
     // A pooler answers the start-up with a process id of its own making.
     run("SELECT pg_backend_pid()", {},
         [this](const sql::row& found) { pooled_ = found.integer(0) != PQbackendPID(wire_.get()); });
@@ -81,7 +85,12 @@ public:
   void begin(sql::access kind) override {
     wire_.queue(kind == sql::access::read ? "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
                                           : "BEGIN ISOLATION LEVEL READ COMMITTED");
-    if (pooled_)
+    if (kind == sql::access::user) {
+      // At once, so that a connection which died in the pool is found out before any work is done.
+      wire_.exchange();
+      return wire_.serve_user();
+    }
+    if (pooled_ && !settings_.empty())
       wire_.queue(settings_.c_str());
     if (kind == sql::access::migrate)
       wire_.queue("SELECT pg_advisory_xact_lock(7881696737388490605)"); // "mailroom" in ASCII.
@@ -95,6 +104,35 @@ public:
       run("SELECT pg_notify('mailroom', ?)", {destination});
     wire_.queue("COMMIT");
     wire_.exchange();
+  }
+
+  void rollback() override {
+    announced_.clear();
+    wire_.queue("ROLLBACK");
+    wire_.exchange();
+  }
+
+  transports::sql_result
+  run_for_user(std::string_view sql, std::span<const transports::sql_argument> arguments) override {
+    const auto ours = wire_.queue_length();
+    wire_.queued(user_statement{sql, arguments}.send(PQsendQueryParams, wire_.pipeline()));
+    transports::sql_result result;
+    wire_.exchange([&](std::size_t place, PGresult* rows) {
+      if (place == ours)
+        result = read_result(rows);
+    });
+    return result;
+  }
+
+  native_handle native() override { return wire_.lend(); }
+
+  bool in_transaction() const override {
+    return wire_.queue_length() > 0 || PQtransactionStatus(wire_.get()) == PQTRANS_INTRANS;
+  }
+
+  void limit_idling() override {
+    run("SELECT set_config('idle_in_transaction_session_timeout', ?, true)",
+        {std::to_string(server_.idle_limit.count())});
   }
 
   std::int64_t now() override {
@@ -132,7 +170,7 @@ private:
         name = prepare(sql, as_arrays, bound);
         first_result = wire_.queue_length();
       }
-      wire_.queued(PQsendQueryPrepared(wire_.get(), name.c_str(), bound.count(),
+      wire_.queued(PQsendQueryPrepared(wire_.pipeline(), name.c_str(), bound.count(),
                                        bound.values.data(), bound.lengths.data(),
                                        bound.formats.data(), 1));
     }
@@ -151,8 +189,9 @@ private:
       std::string text = sql.text;
       if (as_arrays)
         text.replace(*sql.insert_head(), std::string_view{"VALUES"}.size(), "SELECT * FROM unnest");
-      wire_.queued(PQsendPrepare(wire_.get(), known->second.c_str(),
-                                 with_numbered_parameters(dialect.render(text)).c_str(),
+      std::size_t count = 0;
+      wire_.queued(PQsendPrepare(wire_.pipeline(), known->second.c_str(),
+                                 with_numbered_parameters(dialect.render(text), count).c_str(),
                                  bound.count(), bound.types.data()));
     }
     return known->second;
@@ -178,8 +217,21 @@ public:
   const std::string& name() const override { return server_.name; }
   const sql::dialect& dialect() const override { return postgres::dialect; }
 
-  std::unique_ptr<sql::session> open(instant deadline, transports::waker wake) override {
-    return std::make_unique<server_session>(server_, deadline, std::move(wake));
+  std::unique_ptr<sql::session> open(instant deadline, transports::waker wake,
+                                     sql::purpose use) override {
+    return std::make_unique<server_session>(server_, deadline, std::move(wake), use);
+  }
+
+  bool adopt(native_handle connection) const override {
+    sql::require_user_transaction(PQtransactionStatus(connection) == PQTRANS_INTRANS);
+    return false;
+  }
+
+  void run_through(native_handle connection, std::string_view sql,
+                   std::span<const transports::sql_argument> arguments) const override {
+    const result ended{user_statement{sql, arguments}.send(PQexecParams, connection), PQclear};
+    if (PQresultStatus(ended.get()) != PGRES_COMMAND_OK)
+      throw database_error{PQerrorMessage(connection)};
   }
 
 private:

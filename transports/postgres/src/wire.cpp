@@ -55,8 +55,21 @@ wire::wire(const transports::server_access& access, instant deadline)
   });
   deadline_ = deadline;
   PQsetErrorVerbosity(get(), PQERRORS_DEFAULT);
-  if (PQsetnonblocking(get(), 1) != 0 || PQenterPipelineMode(get()) != 1)
+}
+
+PGconn* wire::pipeline() {
+  if (PQpipelineStatus(get()) == PQ_PIPELINE_OFF &&
+      (PQsetnonblocking(get(), 1) != 0 || PQenterPipelineMode(get()) != 1))
     fail(nullptr);
+  return get();
+}
+
+PGconn* wire::lend() {
+  if (queue_length_ > 0)
+    exchange();
+  if (PQexitPipelineMode(get()) != 1 || PQsetnonblocking(get(), 0) != 0)
+    fail(nullptr);
+  return get();
 }
 
 void wire::connect(const endpoint& host, bool encrypted, instant deadline) {
@@ -115,7 +128,7 @@ void wire::queued(int sent) {
 }
 
 void wire::queue(const char* command) {
-  queued(PQsendQueryParams(get(), command, 0, nullptr, nullptr, nullptr, nullptr, 1));
+  queued(PQsendQueryParams(pipeline(), command, 0, nullptr, nullptr, nullptr, nullptr, 1));
 }
 
 void wire::consume() {
@@ -142,9 +155,12 @@ void wire::exchange(const std::function<void(std::size_t, PGresult*)>& on_result
   for (std::size_t place = 0; place < count; ++place) {
     const auto next = next_result();
     const auto status = PQresultStatus(next.get());
+    if (serves_user_ &&
+        (status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_EMPTY_QUERY))
+      throw database_error{"the statement is empty, or is a COPY, which needs the native handle"};
     if (status != PGRES_COMMAND_OK && status != PGRES_TUPLES_OK)
       fail(next.get());
-    if (on_result && status == PGRES_TUPLES_OK)
+    if (on_result)
       on_result(place, next.get());
     next_result(); // The null that ends a statement's results.
   }
@@ -156,6 +172,10 @@ void wire::fail(const PGresult* failed) const {
   const char* code = PQresultErrorField(failed, PG_DIAG_SQLSTATE);
   const char* cause = PQresultErrorField(failed, PG_DIAG_MESSAGE_PRIMARY);
   const std::string_view state = code != nullptr ? code : "";
+  const bool is_outage =
+      (passes_by_itself(state) && state != "42P01" && state != "0A000") || state == "53100";
+  if (serves_user_ && !is_outage)
+    throw database_error{cause != nullptr ? cause : std::string{state}};
   const auto text =
       fmt::format("cannot use '{}': {}{}", access_.address().redacted,
                   first_line(cause != nullptr ? cause : PQerrorMessage(get())), way_out(state));

@@ -22,8 +22,15 @@ public:
   void queued(int sent);
   void queue(const char* command);
   std::size_t queue_length() const { return queue_length_; }
-  /// One round trip for all that is queued. `on_result` gets each place in the queue and its rows.
+  /// One round trip for all that is queued. `on_result` gets each place in the queue and its
+  /// result.
   void exchange(const std::function<void(std::size_t, PGresult*)>& on_result = {});
+  /// From now on, a statement that the server refuses throws database_error.
+  void serve_user() { serves_user_ = true; }
+  /// Lets other code use the connection until the next call here.
+  PGconn* lend();
+  /// Where a statement is about to be sent.
+  PGconn* pipeline();
   /// Reads what has arrived.
   void consume();
 
@@ -38,6 +45,7 @@ private:
   instant deadline_;
   std::unique_ptr<PGconn, void (*)(PGconn*)> connection_{nullptr, PQfinish};
   std::size_t queue_length_ = 0;
+  bool serves_user_ = false;
 };
 
 } // namespace mailroom::postgres

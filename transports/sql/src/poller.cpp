@@ -36,7 +36,7 @@ void poller::run(const std::stop_token& stop) {
     std::chrono::nanoseconds wait = 1s;
     try {
       if (!link_)
-        link_ = engine_.open(began + timeout_, {});
+        link_ = engine_.open(began + timeout_, {}, purpose::ours);
       const auto asked_at = steady_now();
       if (look())
         changed_at = began;

@@ -70,15 +70,44 @@ constexpr std::array steps{
     step{1, "CREATE INDEX mailroom_slices_chain ON mailroom_slices "
             "(key_chain, group_id, first_position)"},
     step{1, "CREATE INDEX mailroom_slices_due ON mailroom_slices (due_at){only_due}"},
+    step{1, R"(CREATE TABLE mailroom_outbox (
+  id {serial_key},
+  destination {name} NOT NULL CHECK (destination <> ''),
+  packed BIGINT NOT NULL DEFAULT 0,
+  created_at BIGINT NOT NULL DEFAULT ({now}),
+  message_id {name} NOT NULL DEFAULT ({new_id}),
+  message_key {text} NOT NULL DEFAULT (''),
+  headers {text} NOT NULL DEFAULT (''),
+  payload {bytes} NOT NULL){table})"},
+    step{1, "CREATE INDEX mailroom_outbox_order ON mailroom_outbox (destination, id)"},
+    step{1, "{tune_outbox}"},
+    step{1, R"(CREATE TABLE mailroom_outbox_leases (
+  name {name} NOT NULL PRIMARY KEY,
+  holder BIGINT NOT NULL DEFAULT 0,
+  held_until BIGINT NOT NULL DEFAULT 0){keyed_table})"},
+    step{1, R"(CREATE TABLE mailroom_inbox (
+  id BIGINT NOT NULL PRIMARY KEY,
+  expires_at BIGINT NOT NULL,
+  entries {bytes} NOT NULL){keyed_table})"},
+    step{1, "CREATE INDEX mailroom_inbox_expiry ON mailroom_inbox (expires_at)"},
+    step{1, R"(CREATE TABLE mailroom_steps (
+  id {serial_key},
+  destination {name} NOT NULL,
+  group_name {name} NOT NULL,
+  subject {short_bytes} NOT NULL,
+  name {short_bytes} NOT NULL,
+  writer BIGINT NOT NULL,
+  expires_at BIGINT NOT NULL,
+  result {bytes} NOT NULL,
+  UNIQUE (subject, destination, group_name, name)){table})"},
+    step{1, "CREATE INDEX mailroom_steps_expiry ON mailroom_steps (expires_at)"},
 };
 
 constexpr std::int64_t newest = steps.back().version;
 
 std::int64_t readable_version(session& link, const std::string& database_name) {
-  bool exists = false;
-  link.run("{has_schema}", {}, [&](const row&) { exists = true; });
   std::int64_t version = 0;
-  if (exists)
+  if (has_schema(link))
     link.run("SELECT MAX(version) FROM mailroom_schema", {},
              [&](const row& found) { version = found.integer(0); });
   if (version > newest)
@@ -89,6 +118,12 @@ std::int64_t readable_version(session& link, const std::string& database_name) {
 }
 
 } // namespace
+
+bool has_schema(session& link) {
+  bool exists = false;
+  link.run("{has_schema}", {}, [&](const row&) { exists = true; });
+  return exists;
+}
 
 void migrate(session& link, const database& engine) {
   link.begin(access::read);

@@ -8,7 +8,6 @@ namespace mailroom::sql {
 /// Throws needs_repair, having written nothing, if a later release made them.
 void migrate(session& link, const database& engine);
 
-/// What migrate() runs on an empty database.
-std::string schema_script(const dialect& spelling);
+bool has_schema(session& link);
 
 } // namespace mailroom::sql

@@ -1,13 +1,16 @@
 #include "claim.hpp"
+#include "database_link.hpp"
 #include "due.hpp"
 #include "inspect.hpp"
-#include "poller.hpp"
+#include "outbox.hpp"
+#include "publish.hpp"
 #include "retention.hpp"
 #include "schema.hpp"
 #include "settle.hpp"
+#include "user_session.hpp"
 
 #include <algorithm>
-#include <map>
+#include <atomic>
 #include <numeric>
 
 namespace mailroom::sql {
@@ -29,22 +32,11 @@ auto name_of(const group_spec& spec) {
   return std::tie(spec.destination, spec.name);
 }
 
-/// What a transport's connections share.
-struct store {
-  store(std::unique_ptr<database> engine, const settings& from)
-      : engine{std::move(engine)}, terms{from}, timeout{from.time("mailroom.messaging.timeout")} {}
-
-  std::unique_ptr<database> engine;
-  transports::terms terms;
-  duration timeout;
-  poller::local_sends sends;
-};
-
 class sql_connection final : public connection {
 public:
   sql_connection(std::shared_ptr<store> shared, instant deadline, waker wake)
       : store_{std::move(shared)}, wake_{std::move(wake)},
-        link_{store_->engine->open(deadline, wake_)} {
+        link_{store_->engine->open(deadline, wake_, purpose::ours)} {
     migrate(*link_, *store_->engine);
   }
 
@@ -68,34 +60,7 @@ public:
 
   std::vector<refusal> publish(std::span<const publication* const> batch) override {
     link_->begin(access::write);
-    std::vector<refusal> refused;
-    std::map<std::string, std::vector<record>> accepted;
-    std::map<std::pair<std::string_view, std::string_view>, bool> groups;
-    for (std::size_t outer = 0; outer < batch.size(); ++outer) {
-      const auto& [destination, messages] = *batch[outer];
-      auto& records = accepted[destination];
-      for (std::size_t inner = 0; inner < messages.size(); ++inner) {
-        if (auto why = link_->refuses_size(messages[inner].packed().size())) {
-          refused.push_back({outer, inner, std::move(*why)});
-          continue;
-        }
-        if (const auto only = messages[inner].only_group(); !only.empty()) {
-          const auto [exists, first] = groups.try_emplace({destination, only});
-          if (first)
-            exists->second = find_group(*link_, destination, only).has_value();
-          if (!exists->second) {
-            refused.push_back(missing_group(outer, inner, messages[inner]));
-            continue;
-          }
-        }
-        records.push_back(messages[inner]);
-      }
-    }
-    for (const auto& [destination, records] : accepted) {
-      auto locked = lock_destination(*link_, destination);
-      chunk_log{*link_, locked.id}.append(locked, records);
-      link_->announce(destination);
-    }
+    auto refused = sql::publish(*link_, batch);
     link_->commit();
     store_->sends.note();
     return refused;
@@ -183,7 +148,7 @@ private:
   retention retention_{terms_};
 };
 
-class sql_transport final : public transport {
+class sql_transport final : public transport, transports::database {
 public:
   explicit sql_transport(std::shared_ptr<store> shared) : store_{std::move(shared)} {}
 
@@ -197,13 +162,41 @@ public:
     return std::make_unique<sql_connection>(store_, deadline, std::move(wake));
   }
 
+  transports::database* database() override { return this; }
+
 private:
+  std::unique_ptr<user_session> open_session(instant deadline) override {
+    return open_user_session(store_, deadline);
+  }
+
+  std::unique_ptr<database_link> open_link(instant deadline) override {
+    return open_database_link(store_, deadline);
+  }
+
+  void adopt(native_handle connection, instant deadline) override {
+    if (store_->engine->adopt(connection) || has_tables_)
+      return;
+    connect(deadline, {});
+    has_tables_ = true;
+  }
+
+  void stash_through(native_handle connection, const publication& sends) override {
+    // The transaction may have ended since it was adopted.
+    store_->engine->adopt(connection);
+    const auto rows = as_arguments(outbox::rows_of(sends));
+    for (std::size_t first = 0; first < rows.size(); first += outbox::insert.arity)
+      store_->engine->run_through(connection, outbox::insert.text,
+                                  std::span{rows}.subspan(first, outbox::insert.arity));
+  }
+
   std::shared_ptr<store> store_;
+  std::atomic<bool> has_tables_ = false;
 };
 
 } // namespace
 
-std::unique_ptr<transport> make_transport(std::unique_ptr<database> engine, const settings& from) {
+std::unique_ptr<transport> make_transport(std::unique_ptr<sql::database> engine,
+                                          const settings& from) {
   return std::make_unique<sql_transport>(std::make_shared<store>(std::move(engine), from));
 }
 

@@ -1,5 +1,6 @@
 #include "doorbell.hpp"
 #include "handle.hpp"
+#include "user_sql.hpp"
 #include "write_turns.hpp"
 
 #include <mailroom/error.hpp>
@@ -17,11 +18,14 @@ constexpr int checkpoint_pages = 1000;
 class file_session final : public sql::session {
 public:
   file_session(const std::string& path, write_turns& turns, instant deadline,
-               transports::waker wake)
+               transports::waker wake, sql::purpose use)
       : path_{path}, deadline_{deadline}, turn_{turns, std::defer_lock}, main_{path, deadline_},
         wake_{std::move(wake)} {
     // Debian builds SQLite to write zeroes over every page that it frees.
-    main_.run("PRAGMA secure_delete = OFF");
+    if (use == sql::purpose::ours)
+      main_.run("PRAGMA secure_delete = OFF");
+    else
+      main_.run("PRAGMA foreign_keys = ON"); // As on every other engine.
     main_.run("PRAGMA journal_size_limit = 67108864");
   }
 
@@ -39,14 +43,32 @@ public:
         main_.use_wal();
         bell_.emplace(main_.real_path(), wake_);
       }
-      main_.run("BEGIN IMMEDIATE");
+      main_.begin_writing();
     }
   }
+
+  void rollback() override {
+    if (main_.in_transaction())
+      main_.run("ROLLBACK");
+    main_.allow_checkpoints();
+    announced_.clear();
+    if (turn_)
+      turn_.unlock();
+  }
+
+  transports::sql_result
+  run_for_user(std::string_view sql, std::span<const transports::sql_argument> arguments) override {
+    return sqlite::run_for_user(main_.get(), sql, arguments);
+  }
+
+  native_handle native() override { return main_.get(); }
+  bool in_transaction() const override { return main_.in_transaction(); }
 
   void commit() override {
     main_.run("COMMIT");
     if (!turn_)
       return;
+    main_.allow_checkpoints();
     bell_->ring(announced_);
     announced_.clear();
     if (main_.take_wal_pages() >= checkpoint_pages)
@@ -68,8 +90,7 @@ private:
     main_.execute(sql, parameters, runs, reader);
   }
 
-  /// Before SQLite 3.51.3, a checkpoint that overlaps a commit can lose committed pages. So it
-  /// runs on a second handle while the first holds the write lock.
+  /// On a second handle while the first holds the write lock, so that it overlaps nobody's commit.
   void checkpoint() {
     const auto deadline = std::exchange(deadline_, steady_now() + std::chrono::milliseconds{20});
     try {
@@ -108,13 +129,24 @@ public:
   const std::string& name() const override { return name_; }
   const sql::dialect& dialect() const override { return sqlite::dialect; }
 
-  std::unique_ptr<sql::session> open(instant deadline, transports::waker wake) override {
+  std::unique_ptr<sql::session> open(instant deadline, transports::waker wake,
+                                     sql::purpose use) override {
     // SQLite takes a file of one byte for an empty one, and would overwrite it.
     if (std::error_code missing; std::filesystem::file_size(path_, missing) == 1)
       throw needs_repair{fmt::format("cannot use {}: file is not a database; point "
                                      "mailroom.messaging.url at another file",
                                      name_)};
-    return std::make_unique<file_session>(path_, turns_, deadline, std::move(wake));
+    return std::make_unique<file_session>(path_, turns_, deadline, std::move(wake), use);
+  }
+
+  bool adopt(native_handle connection) const override {
+    sqlite::adopt(connection, path_);
+    return true;
+  }
+
+  void run_through(native_handle connection, std::string_view sql,
+                   std::span<const transports::sql_argument> arguments) const override {
+    run_for_user(connection, sql, arguments);
   }
 
 private:

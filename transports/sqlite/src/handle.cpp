@@ -15,12 +15,16 @@ constinit const sql::dialect dialect{
     .serial_key = "INTEGER PRIMARY KEY AUTOINCREMENT",
     .name = "TEXT",
     .bytes = "BLOB",
+    .short_bytes = "BLOB",
+    .text = "TEXT",
+    .new_id = "lower(hex(randomblob(16)))",
+    .now = "CAST((julianday('now') - 2440587.5) * 86400000 AS INTEGER)",
     .integer = "INTEGER",
     .keyed_table = " WITHOUT ROWID",
     .only_due = " WHERE due_at > 0",
     .for_update = "", // A write transaction has the whole file to itself.
     .in_list = "= ?",
-    .if_name_free = " ON CONFLICT (name) DO NOTHING",
+    .if_name_free = " ON CONFLICT DO NOTHING",
     .has_schema = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = 'mailroom_schema'",
 };
 
@@ -109,7 +113,38 @@ handle::handle(std::string path, const instant& deadline)
   run("PRAGMA synchronous = FULL");
 }
 
-handle::~handle() = default;
+handle::~handle() {
+  allow_checkpoints();
+}
+
+bool handle::set_checkpoint_lock(int flags) {
+  constexpr int checkpoint_lock = 1; // Its place among the locks of the WAL index.
+  sqlite3_file* file = nullptr;
+  sqlite3_file_control(database_.get(), "main", SQLITE_FCNTL_FILE_POINTER, &file);
+  return file->pMethods->xShmLock(file, checkpoint_lock, 1, flags | SQLITE_SHM_SHARED) == SQLITE_OK;
+}
+
+void handle::begin_writing() {
+  for (int tries = 0;; ++tries) {
+    run("BEGIN IMMEDIATE");
+    bars_checkpoints_ = set_checkpoint_lock(SQLITE_SHM_LOCK);
+    if (bars_checkpoints_)
+      return;
+    // A checkpoint that is under way may itself be waiting for the write lock.
+    run("ROLLBACK");
+    if (!pause_for_lock(tries))
+      throw_locked();
+  }
+}
+
+void handle::allow_checkpoints() {
+  if (std::exchange(bars_checkpoints_, false))
+    set_checkpoint_lock(SQLITE_SHM_UNLOCK);
+}
+
+bool handle::in_transaction() const {
+  return sqlite3_get_autocommit(database_.get()) == 0;
+}
 
 /// SQLite's own handler soon sleeps 100 ms at a time, and so starves beside a busy writer.
 bool handle::pause_for_lock(int tries) const {
@@ -209,6 +244,9 @@ void handle::check(int code) const {
   if (code == SQLITE_BUSY || code == SQLITE_LOCKED || code == SQLITE_PROTOCOL)
     throw_locked();
   std::string cause = sqlite3_errmsg(database_.get());
+  // Only a user's tables have constraints that can fail as late as the commit.
+  if ((code & 0xff) == SQLITE_CONSTRAINT)
+    throw database_error{cause};
   if (const int system = sqlite3_system_errno(database_.get());
       system != 0 && (code == SQLITE_IOERR || code == SQLITE_CANTOPEN))
     cause += fmt::format(" ({})", std::generic_category().message(system));

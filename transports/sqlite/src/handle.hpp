@@ -5,7 +5,6 @@
 #include <memory>
 #include <unordered_map>
 
-struct sqlite3;
 struct sqlite3_stmt;
 
 namespace mailroom::sqlite {
@@ -24,6 +23,13 @@ public:
   void execute(sql::statement sql, std::span<const sql::value> parameters, std::size_t runs,
                const sql::row_reader& reader);
   void run(sql::statement sql, const sql::row_reader& reader = {}) { execute(sql, {}, 1, reader); }
+
+  /// Takes the write lock, and keeps every other program from checkpointing meanwhile. Before
+  /// SQLite 3.51.3, a checkpoint that overlaps a commit can lose committed pages.
+  void begin_writing();
+  void allow_checkpoints();
+  bool in_transaction() const;
+  sqlite3* get() const { return database_.get(); }
 
   /// Turns WAL on, if the file does not have it yet.
   void use_wal();
@@ -45,11 +51,13 @@ private:
   sqlite3_stmt* prepared(sql::statement sql);
   void step_all(sqlite3_stmt* statement, const sql::row_reader& reader) const;
   void check(int code) const;
+  bool set_checkpoint_lock(int flags);
   bool pause_for_lock(int tries) const;
 
   std::string path_;
   const instant& deadline_;
   int wal_pages_ = 0;
+  bool bars_checkpoints_ = false;
   std::unique_ptr<sqlite3, closer> database_;
   std::unordered_map<const char*, std::unique_ptr<sqlite3_stmt, closer>> statements_;
 };

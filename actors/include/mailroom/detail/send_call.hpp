@@ -13,6 +13,10 @@
 #include <string_view>
 #include <vector>
 
+namespace mailroom::transports {
+struct publication;
+}
+
 namespace mailroom::detail {
 
 class runtime;
@@ -30,10 +34,22 @@ private:
   std::array<char, 36> text_{};
 };
 
+/// A transaction, which takes sends in place of the broker.
+class send_sink {
+public:
+  send_sink() = default;
+  virtual ~send_sink() = default;
+  send_sink(const send_sink&) = delete;
+  send_sink& operator=(const send_sink&) = delete;
+
+  virtual void take(transports::publication sends) = 0;
+};
+
 /// One call of send, send_async or send_batch, on the caller's thread.
 class send_call {
 public:
-  send_call(runtime& owner, std::string_view destination);
+  /// With no sink, it joins the app's transaction on this thread, if there is one.
+  send_call(runtime& owner, std::string_view destination, send_sink* sink = nullptr);
 
   template <class T>
   void add(const T& value, const send_options& options) {
@@ -43,6 +59,13 @@ public:
   template <class T>
   void add(const outgoing<T>& item, const send_options&) {
     add(item.value, item.options);
+  }
+
+  template <class Range>
+  void add_all(Range&& values) {
+    const send_options none;
+    for (auto&& value : values)
+      add(value, none);
   }
 
   /// Waits until all is durable, and returns the last id.
@@ -59,6 +82,7 @@ private:
   void send_and_wait();
 
   runtime& owner_;
+  send_sink* sink_;
   std::shared_ptr<const std::vector<interceptor>> interceptors_;
   std::size_t max_depth_;
   sending drafts_; // Holds messages only while there are interceptors to see them.
