@@ -31,3 +31,8 @@ void render(std::string_view scene, const std::stop_token& stop);
 void post_later(std::string_view body, mailroom::deferred token);
 std::vector<order> todays_orders();
 std::string current_trace();
+std::string charge_card(const order& placed, std::string_view idempotency_key);
+void send_receipt(const order& placed, const std::string& charge);
+void save_with_own_code(pg_conn* connection, const order& placed);
+pg_conn* begin_own_transaction();
+void commit_own_transaction(pg_conn* connection);
