@@ -7,7 +7,7 @@ library_packages=(g++ cmake libcaf-dev libboost1.81-dev libboost-json1.81-dev li
 # What the server back ends need besides. These are the .deb's Suggests.
 client_packages=(libhiredis-dev libssl-dev libpq-dev libmariadb-dev)
 build_packages=("${library_packages[@]}" ninja-build ccache libcli11-dev)
-test_packages=(catch2 librapidcheck-dev openssl)
+test_packages=(catch2 librapidcheck-dev libsqlitecpp-dev openssl)
 lint_packages=(clang-format-16 clang-tidy-16 shellcheck git jq)
 deb_packages=(dpkg-dev file)
 
