@@ -1,4 +1,3 @@
-#include "prepared.hpp"
 #include "wire.hpp"
 
 #include <mailroom/error.hpp>
@@ -33,7 +32,7 @@ constexpr sql::dialect dialect{
 // Statements go out together up to this size, well within any server's packet.
 constexpr std::size_t bytes_a_trip = 256 * 1024;
 // Beyond this a value is cheaper to send unescaped, though that takes a round trip of its own.
-constexpr std::size_t largest_literal = 128 * 1024;
+constexpr std::size_t largest_literal = 16 * 1024;
 
 struct server {
   transports::server_access access;
@@ -100,7 +99,7 @@ public:
   transports::sql_result
   run_for_user(std::string_view sql, std::span<const transports::sql_argument> arguments) override {
     send();
-    return wire_.run_prepared(sql, arguments);
+    return wire_.prepare(sql).run(arguments);
   }
 
   native_handle native() override {
@@ -150,7 +149,7 @@ private:
         can_add_row = false;
       }
       if (large) {
-        wire_.run_prepared(text, sql::as_arguments(values));
+        prepared(text).run(sql::as_arguments(values));
       } else if (std::exchange(can_add_row, insert_head.has_value())) {
         // Another row goes in before whatever follows the last.
         deferred_.resize(deferred_.size() - (text.size() - text.find(')', *insert_head) - 1));
@@ -165,6 +164,14 @@ private:
       send_unless_done_before();
     else if (reader)
       send(first_read, reader);
+  }
+
+  prepared_statement& prepared(std::string_view text) {
+    wire_.lend();
+    const auto known = prepared_.find(text.data());
+    return known != prepared_.end()
+               ? known->second
+               : prepared_.emplace(text.data(), wire_.prepare(text)).first->second;
   }
 
   void end(std::string_view how) {
@@ -208,6 +215,8 @@ private:
   }
 
   const server& server_;
+  // Before the wire, so that they are freed after it has closed, with no word to the server.
+  std::unordered_map<const char*, prepared_statement> prepared_;
   wire wire_;
   sql::access kind_ = sql::access::read;
   std::string deferred_;
@@ -240,9 +249,10 @@ public:
 
   void run_through(native_handle connection, std::string_view sql,
                    std::span<const transports::sql_argument> arguments) const override {
-    run_prepared(connection, sql, arguments, [](unsigned, std::string_view cause) {
-      throw database_error{std::string{cause}};
-    });
+    prepared_statement{
+        connection, sql,
+        [](unsigned, std::string_view cause) { throw database_error{std::string{cause}}; }}
+        .run(arguments);
   }
 
 private:

@@ -82,19 +82,26 @@ bool read_rows(MYSQL_STMT* statement, transports::sql_result& result) {
 
 } // namespace
 
-transports::sql_result run_prepared(MYSQL* connection, std::string_view sql,
-                                    std::span<const transports::sql_argument> arguments,
-                                    const failure_reporter& fail) {
-  const std::unique_ptr<MYSQL_STMT, my_bool (*)(MYSQL_STMT*)> prepared{mysql_stmt_init(connection),
-                                                                       mysql_stmt_close};
-  auto* statement = prepared.get();
-  if (statement == nullptr)
+void prepared_statement::closer::operator()(MYSQL_STMT* statement) const {
+  mysql_stmt_close(statement);
+}
+
+prepared_statement::prepared_statement(MYSQL* connection, std::string_view sql,
+                                       failure_reporter fail)
+    : statement_{mysql_stmt_init(connection)}, fail_{std::move(fail)} {
+  if (!statement_)
     throw std::bad_alloc{};
-  const auto require = [&](bool succeeded) {
-    if (!succeeded)
-      fail(mysql_stmt_errno(statement), mysql_stmt_error(statement));
-  };
-  require(mysql_stmt_prepare(statement, sql.data(), sql.size()) == 0);
+  require(mysql_stmt_prepare(statement_.get(), sql.data(), sql.size()) == 0);
+}
+
+void prepared_statement::require(bool succeeded) const {
+  if (!succeeded)
+    fail_(mysql_stmt_errno(statement_.get()), mysql_stmt_error(statement_.get()));
+}
+
+transports::sql_result
+prepared_statement::run(std::span<const transports::sql_argument> arguments) {
+  auto* statement = statement_.get();
   sql::require_argument_count(mysql_stmt_param_count(statement), arguments.size());
 
   std::vector<MYSQL_BIND> bound(arguments.size());

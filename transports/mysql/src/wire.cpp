@@ -1,7 +1,5 @@
 #include "wire.hpp"
 
-#include "prepared.hpp"
-
 #include <mailroom/error.hpp>
 
 #include <errmsg.h>
@@ -239,10 +237,8 @@ void wire::run(std::string_view statements, std::size_t first_read, const sql::r
     fail();
 }
 
-transports::sql_result wire::run_prepared(std::string_view sql,
-                                          std::span<const transports::sql_argument> arguments) {
-  return mysql::run_prepared(lend(), sql, arguments,
-                             [this](unsigned code, std::string_view cause) { fail(code, cause); });
+prepared_statement wire::prepare(std::string_view sql) {
+  return {lend(), sql, [this](unsigned code, std::string_view cause) { fail(code, cause); }};
 }
 
 MYSQL* wire::lend() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "prepared.hpp"
+
 #include <mailroom/sql/server_terms.hpp>
 
 #include <memory>
@@ -25,9 +27,8 @@ public:
   /// reader gets the rows of those from `first_read` on.
   void run(std::string_view statements, std::size_t first_read = 0,
            const sql::row_reader& reader = {});
-  /// Sends the parameters apart from the text, where escaping cannot double their size.
-  transports::sql_result run_prepared(std::string_view sql,
-                                      std::span<const transports::sql_argument> arguments);
+  /// It runs by the deadline that was in force at the last call of lend().
+  prepared_statement prepare(std::string_view sql);
   /// From now on, a statement that the server refuses throws database_error.
   void serve_user() { serves_user_ = true; }
   /// Lets other code on this thread use the connection, until the deadline.
