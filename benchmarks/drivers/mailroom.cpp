@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <latch>
 #include <numeric>
 
 namespace bench {
@@ -13,6 +14,7 @@ namespace bench {
 namespace {
 
 using clock = std::chrono::steady_clock;
+using send_one = void (workload::*)(std::size_t number);
 
 constexpr auto pace = 5ms;
 constexpr auto settling = 200ms;
@@ -21,23 +23,45 @@ result send_bulk(const request& asked) {
   workload run{asked};
   run.declare();
   auto measured = timed([&] { run.send_in_bulks(); });
+  run.app().stop(); // Waits for a spool to empty.
   run.expect_unfinished(asked.count);
   return measured;
+}
+
+void send_from_threads(workload& run, send_one send, std::size_t count, std::size_t senders) {
+  std::vector<std::future<void>> threads(senders);
+  for (std::size_t sender = 0; sender < senders; ++sender) {
+    threads[sender] = std::async(std::launch::async, [&, sender] {
+      for (auto number = sender; number < count; number += senders)
+        (run.*send)(number);
+    });
+  }
+  for (auto& thread : threads)
+    thread.get();
 }
 
 result send_each(const request& asked, std::size_t senders) {
   workload run{asked};
   run.declare();
+  auto measured = timed([&] { send_from_threads(run, &workload::send, asked.count, senders); });
+  run.expect_unfinished(asked.count);
+  return measured;
+}
+
+/// The broker is down meanwhile, so all of it stays in the outbox.
+result stash(const request& asked) {
+  workload run{asked};
+  auto measured = timed([&] { run.app().transaction([&](auto&) { run.send_in_bulks(); }); });
+  run.expect_unsent(asked.count);
+  return measured;
+}
+
+result forward(const request& asked) {
+  workload run{asked};
+  run.declare();
   auto measured = timed([&] {
-    std::vector<std::future<void>> threads(senders);
-    for (std::size_t sender = 0; sender < senders; ++sender) {
-      threads[sender] = std::async(std::launch::async, [&, sender] {
-        for (auto number = sender; number < asked.count; number += senders)
-          run.app().send(destination, payload(number));
-      });
-    }
-    for (auto& thread : threads)
-      thread.get();
+    run.app().start();
+    run.await_forwarded();
   });
   run.expect_unfinished(asked.count);
   return measured;
@@ -82,25 +106,44 @@ result drain_together(const request& asked, std::size_t processes) {
   return measured;
 }
 
-result flow(const request& asked) {
-  workload run{asked};
+result flow(workload& run, const std::function<void()>& send) {
   run.listen();
   run.app().start();
   std::this_thread::sleep_for(settling);
   auto measured = timed([&] {
-    run.send_in_bulks();
+    send();
     run.await_handled();
   });
   run.expect_finished();
   return measured;
 }
 
-void send_paced(workload& run, std::span<clock::time_point> sent) {
+result flow_in_bulks(const request& asked) {
+  workload run{asked};
+  return flow(run, [&] { run.send_in_bulks(); });
+}
+
+/// Opens every connection of the pool, as the peer does before its clock starts.
+void fill_pool(mailroom::app& app) {
+  const auto size = app.settings().integer("mailroom.db.pool-size");
+  std::latch all_begun{size};
+  std::vector<std::jthread> threads(size);
+  for (auto& thread : threads)
+    thread = std::jthread{[&] { app.transaction([&](auto&) { all_begun.arrive_and_wait(); }); }};
+}
+
+result commit_together(const request& asked, std::size_t senders) {
+  workload run{asked};
+  fill_pool(run.app());
+  return flow(run, [&] { send_from_threads(run, &workload::commit, asked.count, senders); });
+}
+
+void send_paced(workload& run, send_one send, std::span<clock::time_point> sent) {
   const auto start = clock::now() + settling;
   for (std::size_t number = 0; number < sent.size(); ++number) {
     std::this_thread::sleep_until(start + pace * static_cast<int>(number));
     sent[number] = clock::now();
-    run.app().send(destination, payload(number));
+    (run.*send)(number);
   }
 }
 
@@ -121,9 +164,9 @@ result measure_delays(const request& asked, std::span<const clock::time_point> s
   return measured;
 }
 
-result latency(const request& asked) {
+result latency(const request& asked, send_one send) {
   std::vector<clock::time_point> sent(asked.count);
-  return measure_delays(asked, sent, [&](workload& run) { send_paced(run, sent); });
+  return measure_delays(asked, sent, [&](workload& run) { send_paced(run, send, sent); });
 }
 
 /// Both processes read the same monotonic clock.
@@ -134,7 +177,7 @@ result latency_apart(const request& asked) {
     listening.arrive_and_wait();
     workload run{asked};
     run.declare();
-    send_paced(run, sent);
+    send_paced(run, &workload::send, sent);
   });
   return measure_delays(asked, sent, [&](workload&) {
     listening.arrive();
@@ -166,10 +209,14 @@ int main(int argc, char** argv) {
       {"send-1", [](const request& asked) { return send_each(asked, 1); }},
       {"drain", drain},
       {"drain-4", [](const request& asked) { return drain_together(asked, 4); }},
-      {"flow", flow},
-      {"latency", latency},
+      {"flow", flow_in_bulks},
+      {"latency", [](const request& asked) { return latency(asked, &workload::send); }},
       {"latency-apart", latency_apart},
       {"idle", idle},
+      {"stash", stash},
+      {"forward", forward},
+      {"commit-16", [](const request& asked) { return commit_together(asked, 16); }},
+      {"commit-latency", [](const request& asked) { return latency(asked, &workload::commit); }},
   };
   return run_driver(argc, argv, steps, MAILROOM_BENCH_VERSION);
 }

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cstdint>
 #include <deque>
+#include <random>
 #include <stdexcept>
 #include <thread>
 
@@ -32,6 +33,10 @@ struct traffic {
   bool ordered = false;
   bool typed = false;
   bool tenth_fails = false;
+  bool deduplicated = false;
+  bool random_ids = false;
+  bool handler_writes = false;
+  bool spooled = false;
 };
 
 inline traffic traffic_of(const request& asked) {
@@ -44,10 +49,24 @@ inline traffic traffic_of(const request& asked) {
       {"failing", {.tenth_fails = true}},
       {"large", {.bytes = 64 * 1024}},
       {"concurrent", {.concurrency = 16}},
+      {"deduplicated", {.deduplicated = true}},
+      {"random-ids", {.deduplicated = true, .random_ids = true}},
+      {"transaction", {.concurrency = 16, .deduplicated = true, .handler_writes = true}},
+      {"spooled", {.spooled = true}},
   };
   if (!variants.contains(asked.variant))
     throw std::runtime_error{fmt::format("unknown variant '{}'", asked.variant)};
   return variants.at(asked.variant);
+}
+
+inline mailroom::settings settings_of(const request& asked) {
+  const auto space = asked.url.find(' ');
+  const auto broker = asked.url.substr(0, space);
+  if (space != std::string::npos)
+    return {{"mailroom.messaging.url", broker}, {"mailroom.db.url", asked.url.substr(space + 1)}};
+  if (traffic_of(asked).spooled)
+    return {{"mailroom.messaging.url", broker}, {"mailroom.messaging.spool", "spool.db"}};
+  return {{"mailroom.messaging.url", broker}};
 }
 
 inline std::string group_name(int index) {
@@ -58,8 +77,7 @@ inline std::string group_name(int index) {
 class workload {
 public:
   explicit workload(const request& asked)
-      : count_{asked.count}, shape_{traffic_of(asked)},
-        app_{mailroom::settings{{"mailroom.messaging.url", asked.url}}} {}
+      : count_{asked.count}, shape_{traffic_of(asked)}, app_{settings_of(asked)} {}
 
   mailroom::app& app() { return app_; }
 
@@ -67,9 +85,25 @@ public:
   void declare() {
     for (int group = 0; group < shape_.groups; ++group)
       app_.declare(destination, {.group = group_name(group)});
+    unsent(); // Opens the database and the spool, if there are any.
+    if (shape_.handler_writes)
+      app_.transaction([](auto& tx) { tx.execute("CREATE TABLE written (number BIGINT)"); });
+  }
+
+  void send(std::size_t number) { app_.send(destination, payload(number)); }
+
+  void commit(std::size_t number) {
+    app_.transaction([&](mailroom::transaction& tx) { tx.send(destination, payload(number)); });
   }
 
   void send_in_bulks() {
+    if (shape_.random_ids) {
+      return send_in_bulks(
+          [random = std::mt19937_64{std::random_device{}()}](std::size_t number) mutable {
+            return mailroom::outgoing<std::string>{
+                payload(number), {.id = fmt::format("{:016x}{:016x}", random(), random())}};
+          });
+    }
     if (shape_.keys == 0)
       return send_in_bulks([this](std::size_t number) { return payload(number, shape_.bytes); });
     send_in_bulks([this](std::size_t number) {
@@ -82,15 +116,19 @@ public:
   template <class Observer>
   void listen(Observer arrived) {
     for (int group = 0; group < shape_.groups; ++group) {
-      mailroom::listen_options options{
-          .group = group_name(group), .concurrency = shape_.concurrency, .ordered = shape_.ordered};
+      mailroom::listen_options options{.group = group_name(group),
+                                       .concurrency = shape_.concurrency,
+                                       .ordered = shape_.ordered,
+                                       .deduplicate = shape_.deduplicated};
       // The default backoff would time a second's wait, not the work of a retry.
       if (shape_.tenth_fails)
         options.retry.backoff = 1ms;
       auto handle = [this, arrived, &seen = tallies_.emplace_back(count_)](
-                        std::size_t number, const mailroom::delivery& current) {
+                        std::size_t number, mailroom::delivery& current) {
         if (shape_.tenth_fails && number % 10 == 0 && current.attempt() == 1)
           throw std::runtime_error{"planned failure"};
+        if (shape_.handler_writes)
+          current.transaction().execute("INSERT INTO written (number) VALUES (?)", number);
         arrived(number);
         seen.mark(number);
       };
@@ -126,6 +164,27 @@ public:
     for (const auto& seen : tallies_)
       seen.expect_all();
     expect_unfinished(0);
+    expect_unsent(0);
+    if (shape_.handler_writes) {
+      const auto rows = app_.transaction(
+          [](mailroom::transaction& tx) { return tx.query("SELECT COUNT(*) FROM written"); });
+      expect_count("rows written", rows.at(0).get<std::size_t>(0), count_);
+    }
+  }
+
+  /// What the outbox and the spool hold.
+  std::size_t unsent() {
+    const auto [outbox, spool] = app_.unsent();
+    return (outbox ? outbox->depth : 0) + (spool ? spool->depth : 0);
+  }
+
+  void expect_unsent(std::size_t expected) { expect_count("unsent messages", unsent(), expected); }
+
+  /// It asks the broker first, since counting a long outbox would slow the sweeper.
+  void await_forwarded() {
+    while (app_.status().at(0).groups.at(0).ready < static_cast<std::int64_t>(count_) ||
+           unsent() > 0)
+      std::this_thread::sleep_for(2ms);
   }
 
   void expect_unfinished(std::size_t expected) {

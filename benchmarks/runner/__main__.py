@@ -5,7 +5,7 @@ import sys
 
 from .drivers import SOAK
 from .model import Trial
-from .plan import BACKENDS, MEMORY, POSTGRES
+from .plan import BACKENDS, MEMORY, POSTGRES, REDIS_AND_POSTGRES
 from .report import report
 from .soak import soak
 from .trials import prepare, run_all
@@ -33,6 +33,8 @@ def run_soak(parser: argparse.ArgumentParser, options: argparse.Namespace) -> No
     backends = [b for b in BACKENDS if b.name in (options.backend or [POSTGRES.name])]
     if MEMORY in backends:
         parser.error("soak needs a back end that two processes can share, which memory is not")
+    if REDIS_AND_POSTGRES in backends:
+        parser.error("soak runs on one server: name redis or postgres")
     prepare([SOAK])
     for backend in backends:
         soak(backend, options.minutes or SOAK_MINUTES, options.rate)

@@ -40,6 +40,7 @@ ASYNQ = go("asynq")
 GOQITE = go("goqite")
 RIVER = go("river")
 WATERMILL = go("watermill")
+WATERMILL_FORWARDER = go("watermill-forwarder")
 WATERMILL_REDIS = go("watermill-redis")
 WATERMILL_SQL = go("watermill-sql")
 

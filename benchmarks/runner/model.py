@@ -75,6 +75,7 @@ class Scenario:
     counts: Mapping[Driver, int]
     rows: Sequence[Row]
     fill: str | None = None  # A step that runs first, untimed and in a process of its own.
+    fill_in_outage: bool = False  # The broker is stopped during the fill.
     variant: str | None = None
     against: str | None = None  # In place of peers: the scenario whose figure this is held to.
     runs: int = 5  # Unless --runs is given.

@@ -15,17 +15,22 @@ from .drivers import (
     RAW_SQLITE,
     RIVER,
     WATERMILL,
+    WATERMILL_FORWARDER,
     WATERMILL_REDIS,
     WATERMILL_SQL,
 )
 from .model import Backend, Row, Scenario
 from .scenarios import (
     CPU_LOAD,
+    P50,
+    P99,
+    PACED,
     PEAK_RSS,
     RATE,
     Counts,
     drain,
     drain_variant,
+    inbox,
     latency,
     on_server,
     ratio_of,
@@ -104,6 +109,7 @@ SQLITE = Backend(
         latency([MAILROOM, RIVER, GOQITE, PLAINJOB]),
         *RUNTIME,
         *variants(BACKLOG),
+        *inbox(BACKLOG, 50_000, 3_000),
         Scenario(
             "drain-singles",
             "drain",
@@ -124,16 +130,27 @@ MEMORY = Backend(
 REDIS = Backend(
     "redis",
     stores.Redis,
-    on_server(
-        {
-            MAILROOM: Counts(300_000, 300_000, 96_000, 10_000),
-            RAW_REDIS: Counts(250_000, 300_000, 192_000, 15_000),
-            BULLMQ: Counts(45_000, 60_000, 19_200, 10_000),
-            ASYNQ: Counts(25_000, 50_000, 48_000, 8_000),
-            WATERMILL_REDIS: Counts(30_000, 100_000, 80_000, 15_000),
-        },
-        times(8, BULLMQ),
-    ),
+    [
+        *on_server(
+            {
+                MAILROOM: Counts(300_000, 300_000, 96_000, 10_000),
+                RAW_REDIS: Counts(250_000, 300_000, 192_000, 15_000),
+                BULLMQ: Counts(45_000, 60_000, 19_200, 10_000),
+                ASYNQ: Counts(25_000, 50_000, 48_000, 8_000),
+                WATERMILL_REDIS: Counts(30_000, 100_000, 80_000, 15_000),
+            },
+            times(8, BULLMQ),
+        ),
+        Scenario(
+            "send-spooled",
+            "send-bulk",
+            {MAILROOM: 100_000},
+            [Row("bulk send through the spool", RATE)],
+            variant="spooled",
+            against="send-bulk",
+            runs=1,
+        ),
+    ],
 )
 
 POSTGRES = Backend(
@@ -163,4 +180,41 @@ MYSQL = Backend(
     ),
 )
 
-BACKENDS = [SQLITE, MEMORY, REDIS, POSTGRES, MYSQL]
+OUTBOX = [
+    Scenario(
+        "forward",
+        "forward",
+        {MAILROOM: 150_000, WATERMILL_FORWARDER: 50_000},
+        [Row("outbox, forward a backlog", RATE, [ratio_of(2)])],
+        fill="stash",
+        fill_in_outage=True,
+    ),
+    send(
+        "commit-16",
+        "outbox, 16 senders' transactions to handled",
+        {MAILROOM: 8_000, WATERMILL_FORWARDER: 6_000},
+        ratio_of(2),
+    ),
+    Scenario(
+        "commit-latency",
+        "commit-latency",
+        dict.fromkeys([MAILROOM, WATERMILL_FORWARDER], PACED),
+        [
+            Row("outbox, transaction to handler at 200/s, p50", P50, [under(10)]),
+            Row("outbox, transaction to handler at 200/s, p99", P99),
+        ],
+        runs=3,
+    ),
+]
+
+REDIS_AND_POSTGRES = Backend(
+    "redis+postgres",
+    stores.RedisAndPostgres,
+    [
+        *OUTBOX,
+        Scenario("drain", "drain", {MAILROOM: BACKLOG}, [Row("drain", RATE)], fill="send-bulk"),
+        *inbox(BACKLOG, 50_000, 3_000),
+    ],
+)
+
+BACKENDS = [SQLITE, MEMORY, REDIS, POSTGRES, MYSQL, REDIS_AND_POSTGRES]

@@ -18,7 +18,7 @@ PACED = 600  # Three seconds at 200 a second.
 
 
 def ratio_of(least: float) -> Target:
-    return Target(f"ratio ≥ {least}", lambda row: row.ratio, lambda ratio: ratio >= least)
+    return Target(f"ratio ≥ {least:.2g}", lambda row: row.ratio, lambda ratio: ratio >= least)
 
 
 def share_of_raw(least: float) -> Target:
@@ -70,12 +70,12 @@ def latency(drivers: Sequence[Driver], *targets: Target) -> Scenario:
     return Scenario("latency", "latency", dict.fromkeys(drivers, PACED), rows)
 
 
-def drain_variant(variant: str, title: str, count: int) -> Scenario:
+def drain_variant(variant: str, title: str, count: int, *targets: Target) -> Scenario:
     return Scenario(
         f"drain-{variant}",
         "drain",
         {MAILROOM: count},
-        [Row(f"drain, {title}", RATE)],
+        [Row(f"drain, {title}", RATE, targets)],
         fill="send-bulk",
         variant=variant,
         against="drain",
@@ -125,6 +125,16 @@ def variants(count: int) -> list[Scenario]:
             "cli-work", "work", {COMMAND: 1_000}, [Row("`work -- true`", RATE)], fill="send-bulk"
         ),
         Scenario("cli-send", "send-1", {COMMAND: 30}, [Row("one `send` process", TIME_EACH)]),
+    ]
+
+
+def inbox(generated_ids: int, random_ids: int, transactions: int) -> list[Scenario]:
+    """The ids that mailroom makes for a bulk share rows of the inbox, and random ones do not."""
+    third = ratio_of(1 / 3)
+    return [
+        drain_variant("deduplicated", "deduplicated, generated ids", generated_ids, third),
+        drain_variant("random-ids", "deduplicated, random ids", random_ids, third),
+        drain_variant("transaction", "deduplicated, a transaction each, 16 workers", transactions),
     ]
 
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import ClassVar
@@ -48,6 +48,10 @@ class Store:
     def settle(self) -> None:
         """Does, after a fill, what the server would have done by itself before long."""
 
+    def outage(self) -> AbstractContextManager[None]:
+        """Keeps the broker stopped."""
+        raise NotImplementedError
+
     def size(self) -> int:
         return size_of_files(self.directory)
 
@@ -79,9 +83,18 @@ class Server(Store):
     def describe(self) -> str:
         raise NotImplementedError
 
-    def admin(self, *words: str) -> str:
-        command = [self.environment["SERVER_CONTROL"], "admin", *words]
+    def control(self, *words: str) -> str:
+        command = [self.environment["SERVER_CONTROL"], *words]
         return subprocess.check_output(command, env=self.environment, text=True).strip()
+
+    def admin(self, *words: str) -> str:
+        return self.control("admin", *words)
+
+    @contextmanager
+    def outage(self) -> Iterator[None]:
+        self.control("stop")
+        yield
+        self.control("start")
 
 
 class Redis(Server):
@@ -130,6 +143,24 @@ class Postgres(Server):
 
     def size(self) -> int:
         return int(self.admin("--command=SELECT pg_database_size('mailroom')"))
+
+
+class RedisAndPostgres(Redis):
+    """Redis is the broker, and PostgreSQL has the outbox and the inbox."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self.database = Postgres(stack)
+        super().__init__(stack)
+
+    def describe(self) -> str:
+        return f"{super().describe()}, beside {self.database.version}"
+
+    def empty(self) -> str:
+        return f"{super().empty()} {self.database.empty()}"
+
+    def settle(self) -> None:
+        super().settle()
+        self.database.settle()
 
 
 class Mysql(Server):

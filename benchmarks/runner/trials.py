@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
 
@@ -72,7 +72,8 @@ def run_step(trial: Trial, step: str, url: str, directory: Path) -> Result:
 def run_trial(trial: Trial, store: Store) -> Result:
     with store.fresh() as (url, directory):
         if trial.scenario.fill:
-            run_step(trial, trial.scenario.fill, url, directory)
+            with store.outage() if trial.scenario.fill_in_outage else nullcontext():
+                run_step(trial, trial.scenario.fill, url, directory)
             store.settle()
         return run_step(trial, trial.scenario.step, url, directory)
 
@@ -92,7 +93,7 @@ def run_alternated(trials: Sequence[Trial], store: Store, runs: int | None) -> R
 
 
 def run_all(trials: Sequence[Trial], runs: int | None) -> tuple[Results, list[str]]:
-    """One back end after another, so that one server runs at a time. Also names the servers."""
+    """One back end after another, so that only its servers run. Also names the servers."""
     results: dict[Trial, Sequence[Result]] = {}
     servers = []
     for backend in dict.fromkeys(trial.backend for trial in trials):

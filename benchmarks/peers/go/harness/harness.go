@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strconv"
+	"strings"
 )
 
 // Queue is all that a peer has to supply. Messages are numbered from 0.
@@ -21,6 +22,16 @@ type Queue interface {
 	// Unfinished counts what the store holds unacknowledged.
 	Unfinished() (int, error)
 	Version() string
+}
+
+// Outbox is a Queue whose sends are transactions on a database, and are forwarded to a broker.
+// Unfinished counts what the broker holds.
+type Outbox interface {
+	Queue
+	// Forward starts the forwarder. The channel yields nil once count messages have left the outbox.
+	Forward(count int) <-chan error
+	// Unsent counts what the outbox holds.
+	Unsent() (int, error)
 }
 
 // Main runs the step that the command line names and prints its result.
@@ -49,7 +60,7 @@ func Main(open func(url string) (Queue, error)) {
 func Step() string { return os.Args[1] }
 
 // OneAtATime reports whether the step has only one message under way.
-func OneAtATime() bool { return Step() == "send-1" || Step() == "latency" }
+func OneAtATime() bool { return Step() == "send-1" || strings.HasSuffix(Step(), "latency") }
 
 // ModuleVersion returns the version of a module that this program was built with.
 func ModuleVersion(path string) string {

@@ -18,8 +18,13 @@ var steps = map[string]func(queue Queue, count int) result{
 	"send-1":    func(queue Queue, count int) result { return sendEach(queue, count, 1) },
 	"send-32":   func(queue Queue, count int) result { return sendEach(queue, count, 32) },
 	"drain":     drain,
-	"flow":      flow,
+	"flow":      func(queue Queue, count int) result { return flow(queue, count, sendInBulks) },
 	"latency":   latency,
+
+	"stash":          stash,
+	"forward":        forward,
+	"commit-16":      func(queue Queue, count int) result { return commitTogether(queue, count, 16) },
+	"commit-latency": latency,
 }
 
 func sendBulk(queue Queue, count int) result {
@@ -29,17 +34,21 @@ func sendBulk(queue Queue, count int) result {
 
 func sendEach(queue Queue, count, senders int) result {
 	defer expectUnfinished(queue, count)
-	return timed(func() {
-		var group sync.WaitGroup
-		for sender := range senders {
-			group.Go(func() {
-				for number := sender; number < count; number += senders {
-					check(queue.Send(number))
-				}
-			})
-		}
-		group.Wait()
-	})
+	return timed(func() { sendFromMany(queue, count, senders) })
+}
+
+func stash(queue Queue, count int) result {
+	defer expectCount("unsent", queue.(Outbox).Unsent, count)
+	return timed(func() { sendInBulks(queue, count) })
+}
+
+func forward(queue Queue, count int) result {
+	defer expectUnfinished(queue, count)
+	return timed(func() { check(<-queue.(Outbox).Forward(count)) })
+}
+
+func commitTogether(queue Queue, count, senders int) result {
+	return flow(queue, count, func(Queue, int) { sendFromMany(queue, count, senders) })
 }
 
 func drain(queue Queue, count int) result {
@@ -49,13 +58,13 @@ func drain(queue Queue, count int) result {
 	return timed(func() { check(<-queue.Listen(count, seen.mark)) })
 }
 
-func flow(queue Queue, count int) result {
+func flow(queue Queue, count int, send func(queue Queue, count int)) result {
 	seen := make(tally, count)
 	defer seen.expectAll()
 	done := queue.Listen(count, seen.mark)
 	time.Sleep(settling)
 	return timed(func() {
-		sendInBulks(queue, count)
+		send(queue, count)
 		check(<-done)
 	})
 }
@@ -93,11 +102,27 @@ func sendInBulks(queue Queue, count int) {
 	}
 }
 
+func sendFromMany(queue Queue, count, senders int) {
+	var group sync.WaitGroup
+	for sender := range senders {
+		group.Go(func() {
+			for number := sender; number < count; number += senders {
+				check(queue.Send(number))
+			}
+		})
+	}
+	group.Wait()
+}
+
 func expectUnfinished(queue Queue, expected int) {
-	found, err := queue.Unfinished()
+	expectCount("unfinished", queue.Unfinished, expected)
+}
+
+func expectCount(state string, count func() (int, error), expected int) {
+	found, err := count()
 	check(err)
 	if found != expected {
-		log.Fatalf("the store holds %d unfinished messages, not %d", found, expected)
+		log.Fatalf("the store holds %d %s messages, not %d", found, state, expected)
 	}
 }
 
