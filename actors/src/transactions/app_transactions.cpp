@@ -5,6 +5,10 @@
 #include "runtime.hpp"
 #include "transactions/open_transaction.hpp"
 
+#include <mailroom/log.hpp>
+
+#include <fmt/format.h>
+
 namespace mailroom {
 namespace {
 
@@ -48,8 +52,15 @@ outbox app::adopt(native_handle connection) {
 
 unsent_status app::unsent() {
   unsent_status figures;
-  if (runtime_->database.may_hold_messages())
-    figures.outbox = runtime_->database.outbox().status();
+  auto& database = runtime_->database;
+  try {
+    if (database.may_hold_messages())
+      figures.outbox = database.outbox().status();
+  } catch (const unavailable& failure) {
+    // It must not hide the spool, which is deepest in an outage. The broker tells of its own.
+    if (!database.is_broker())
+      log::warn(fmt::format("cannot look at the outbox: {}", failure.what()));
+  }
   if (runtime_->spool)
     figures.spool = runtime_->spool->forwarder.status();
   return figures;

@@ -52,6 +52,7 @@ public:
       : claims_{std::move(state)}, inbox_{std::move(inbox)}, broker_{std::move(broker)} {
     std::random_device entropy;
     last_holder_ = std::uniform_int_distribution<std::int64_t>{1, 1LL << 62}(entropy);
+    resume_claims();
   }
 
   void set_deadline(instant deadline) override {
@@ -160,6 +161,16 @@ private:
     if (const auto due = broker_->exchange({&one, 1}).front().next_due)
       keep_sooner(reply.next_due, *due);
     reply.more = true;
+  }
+
+  /// Work that finished during an outage is reported late, and its message may be fetched again
+  /// first. So its claim is taken back before anything is fetched, and kept for its mark.
+  void resume_claims() {
+    const std::lock_guard lock{claims_->mutex};
+    for (auto& [listener, owner] : claims_->by_listener)
+      for (auto& [receipt, next] : owner.held)
+        next.leased_at = steady_now();
+    renew_claims();
   }
 
   /// Also lets go of those whose listener has ended without a word.

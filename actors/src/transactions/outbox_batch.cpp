@@ -1,5 +1,7 @@
 #include "transactions/outbox_batch.hpp"
 
+#include "messaging/compression.hpp"
+
 #include <mailroom/codec.hpp>
 #include <mailroom/dead_letters.hpp>
 
@@ -44,7 +46,9 @@ outbox_batch::outbox_batch(const std::string& destination,
       rules.message(destination, row.payload, options, {});
     } catch (const usage_error& cause) {
       into = &bad_;
-      if (options.headers.empty() && !row.headers.empty())
+      // With this header, whoever reads the letter would try to decompress it.
+      if (options.headers.erase(std::string{encoding_header}) > 0 ||
+          (options.headers.empty() && !row.headers.empty()))
         options.headers.emplace("mailroom-headers", row.headers);
       options.headers.insert_or_assign(std::string{origin_header}, destination);
       options.headers.insert_or_assign(std::string{error_header},

@@ -15,6 +15,8 @@ namespace mailroom::detail {
 
 using namespace std::chrono_literals;
 
+constexpr auto just_connect = [](auto&) {};
+
 /// A pass sends one batch of each destination, so that a long backlog holds up no other.
 class sweeper::actor_state {
 public:
@@ -72,39 +74,55 @@ private:
       return false;
     }
     try {
-      if (rules_.destination(destination) != destination)
+      if (destination.find('$') != std::string::npos)
         throw usage_error{"a destination in the outbox may not hold a placeholder"};
+      rules_.destination(destination);
     } catch (const usage_error& cause) {
       set_back(destination, cause.what());
       return false;
     }
 
     // Connecting comes first, so that an outage costs the database nothing.
-    std::vector<transports::outbox_row> rows;
-    if (!use(broker_, [](auto&) {}))
+    if (!use(broker_, just_connect) || !use(database_, just_connect))
       return false;
     const auto began = steady_now();
-    if (!use(database_,
-             [&](auto& store) { rows = store.claim_outbox(destination, holder_, lease_); }) ||
-        rows.empty())
+    std::vector<transports::outbox_row> rows;
+    if (const auto cause = refusal_of(database_, began + timeout_, [&](auto& store) {
+          rows = store.claim_outbox(destination, holder_, lease_);
+        }))
+      set_back(destination, *cause);
+    if (rows.empty())
       return false;
 
     outbox_batch::result result;
     // Within the lease, or a peer could send later rows first.
     const auto deadline = std::min(steady_now() + timeout_, began + lease_ * 4 / 5);
-    const auto failure = broker_.use(deadline, [&](transports::connection& broker) {
-      result = outbox_batch{destination, rows, rules_}.publish(broker);
-    });
-    if (failure)
-      note_outage(failure);
-    // A quick failure is the whole broker's; one that used up the time may be this destination's.
-    if (!result.refusal.empty() || (failure && steady_now() >= deadline))
-      set_back(destination, failure ? text_of(failure) : result.refusal, !result.sent.empty());
-    else if (!failure)
+    if (const auto cause = refusal_of(broker_, deadline, [&](auto& broker) {
+          result = outbox_batch{destination, rows, rules_}.publish(broker);
+        }))
+      // One that used up the time leaves the others a long turn.
+      set_back(destination, *cause, steady_now() >= deadline ? lease_ : 0ms);
+    else if (result.refusal.empty() || !result.sent.empty())
       troubles_.erase(destination);
+    else
+      set_back(destination, result.refusal);
     return use(database_,
                [&](auto& store) { store.finish_outbox(destination, holder_, result.sent); }) &&
            !result.sent.empty();
+  }
+
+  /// Why one destination's work failed, unless the link cannot be opened again: that is an outage.
+  template <class Handle, class Work>
+  std::optional<std::string> refusal_of(link<Handle>& to, instant deadline, Work work) {
+    const auto failure = to.use(deadline, work);
+    if (!failure)
+      return std::nullopt;
+    const auto outage = to.use(steady_now() + timeout_, just_connect);
+    if (!outage)
+      return text_of(failure);
+    note_outage(outage);
+    alarm_.ring_by(self_, to.retry_at());
+    return std::nullopt;
   }
 
   /// Marks and steps share the outbox's database, and need no actor of their own.
@@ -134,12 +152,10 @@ private:
       log::warn(fmt::format("{} must wait: {}", setup_.id, text_of(failure)));
   }
 
-  void set_back(const std::string& destination, const std::string& cause,
-                bool made_progress = false) {
+  void set_back(const std::string& destination, const std::string& cause, duration at_least = 0ms) {
     auto& known = troubles_[destination];
-    known.failures = made_progress ? 0 : known.failures + 1;
     const backoff waits{.first = std::min<duration>(100ms, lease_), .most = lease_};
-    known.retry_at = steady_now() + (made_progress ? 0ms : waits.after(known.failures));
+    known.retry_at = steady_now() + std::max(waits.after(++known.failures), at_least);
     alarm_.ring_by(self_, known.retry_at);
     if (std::exchange(known.cause, cause) != cause)
       log::error(fmt::format("{} keeps the messages for '{}': {}", setup_.id, destination, cause));
@@ -148,7 +164,7 @@ private:
   void report() {
     in_outage_ = database_.down() || broker_.down();
     if (broker_.down())
-      use(broker_, [](auto&) {});
+      use(broker_, just_connect);
     if (!in_outage_)
       place_.report(troubles_.empty() ? condition::up : condition::down,
                     troubles_.empty() ? "" : troubles_.begin()->second.cause);

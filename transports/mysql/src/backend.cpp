@@ -68,6 +68,8 @@ public:
       // DDL commits by itself. With autocommit off, what follows it is still a transaction.
       defer("SET SESSION autocommit = 0");
       defer("START TRANSACTION");
+      defer("SAVEPOINT mailroom_begun");
+      lent_ = false;
       // At once, so that a connection which died in the pool is found out before any work is done.
       send();
       return wire_.serve_user();
@@ -85,6 +87,8 @@ public:
   }
 
   void commit() override {
+    if (kind_ == sql::access::user && lent_)
+      require_unbroken();
     end(kind_ == sql::access::migrate ? "DO RELEASE_LOCK(CONCAT('mailroom:', MD5(DATABASE())))"
                                       : "COMMIT");
   }
@@ -104,10 +108,11 @@ public:
 
   native_handle native() override {
     send();
+    lent_ = true;
     return wire_.lend();
   }
 
-  // The engine does not tell a transaction that was ended from one that has not written yet.
+  // The engine does not tell a transaction that was ended from the next, so the commit checks.
   bool in_transaction() const override { return true; }
 
   std::int64_t now() override {
@@ -174,6 +179,18 @@ private:
                : prepared_.emplace(text.data(), wire_.prepare(text)).first->second;
   }
 
+  /// A commit, a rollback or a deadlock in other code takes the savepoint with it.
+  void require_unbroken() {
+    send();
+    try {
+      defer("RELEASE SAVEPOINT mailroom_begun");
+      send();
+    } catch (const database_error&) {
+      throw database_error{"the transaction was ended through the native handle, or by DDL; leave "
+                           "the commit to mailroom, and throw to roll back"};
+    }
+  }
+
   void end(std::string_view how) {
     defer(how);
     if (std::exchange(kind_, sql::access::read) != sql::access::read)
@@ -219,6 +236,7 @@ private:
   std::unordered_map<const char*, prepared_statement> prepared_;
   wire wire_;
   sql::access kind_ = sql::access::read;
+  bool lent_ = false;
   std::string deferred_;
   std::size_t deferred_count_ = 0;
   std::unordered_map<const char*, std::string> rendered_;

@@ -70,15 +70,18 @@ constexpr std::array steps{
     step{1, "CREATE INDEX mailroom_slices_chain ON mailroom_slices "
             "(key_chain, group_id, first_position)"},
     step{1, "CREATE INDEX mailroom_slices_due ON mailroom_slices (due_at){only_due}"},
+    // SQLite would take a blob for a destination, which no search by name could find.
     step{1, R"(CREATE TABLE mailroom_outbox (
   id {serial_key},
-  destination {name} NOT NULL CHECK (destination <> ''),
+  destination {name} NOT NULL,
   packed BIGINT NOT NULL DEFAULT 0,
   created_at BIGINT NOT NULL DEFAULT ({now}),
   message_id {name} NOT NULL DEFAULT ({new_id}),
   message_key {text} NOT NULL DEFAULT (''),
   headers {text} NOT NULL DEFAULT (''),
-  payload {bytes} NOT NULL){table})"},
+  payload {bytes} NOT NULL,
+  CONSTRAINT mailroom_destination_is_trimmed_text
+    CHECK (destination <> '' AND destination = TRIM(destination))){table})"},
     step{1, "CREATE INDEX mailroom_outbox_order ON mailroom_outbox (destination, id)"},
     step{1, "{tune_outbox}"},
     step{1, R"(CREATE TABLE mailroom_outbox_leases (

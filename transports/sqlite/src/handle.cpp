@@ -80,7 +80,7 @@ std::string_view way_out(int code) {
 } // namespace
 
 void handle::closer::operator()(sqlite3* database) const {
-  sqlite3_close(database);
+  sqlite3_close_v2(database);
 }
 
 void handle::closer::operator()(sqlite3_stmt* statement) const {
@@ -114,6 +114,11 @@ handle::handle(std::string path, const instant& deadline)
 }
 
 handle::~handle() {
+  // A statement that a user's code still holds puts off the closing, and with it the rollback.
+  if (in_transaction())
+    sqlite3_exec(database_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+  sqlite3_busy_handler(database_.get(), nullptr, nullptr);
+  sqlite3_wal_hook(database_.get(), nullptr, nullptr);
   allow_checkpoints();
 }
 

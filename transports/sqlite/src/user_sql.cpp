@@ -70,6 +70,15 @@ std::optional<std::string> cell(sqlite3_stmt* statement, int column) {
       std::string_view{data, static_cast<std::size_t>(sqlite3_column_bytes(statement, column))}};
 }
 
+/// Runs no query: a transaction that has read cannot wait for the write lock, and fails instead.
+bool has_outbox(sqlite3* connection) {
+  sqlite3_stmt* made = nullptr;
+  const int code =
+      sqlite3_prepare_v2(connection, "SELECT id FROM main.mailroom_outbox", -1, &made, nullptr);
+  sqlite3_finalize(made);
+  return code == SQLITE_OK;
+}
+
 } // namespace
 
 transports::sql_result run_for_user(sqlite3* connection, std::string_view sql,
@@ -111,9 +120,13 @@ void adopt(sqlite3* connection, const std::string& path) {
   sqlite3_wal_autocheckpoint(connection, 0);
 
   // No other connection can make the tables while this one holds the write lock.
-  if (run_for_user(connection, dialect.has_schema, {}).cells.empty())
-    check(connection,
-          sqlite3_exec(connection, sql::schema_script(dialect).c_str(), nullptr, nullptr, nullptr));
+  if (has_outbox(connection))
+    return;
+  const int code =
+      sqlite3_exec(connection, sql::schema_script(dialect).c_str(), nullptr, nullptr, nullptr);
+  // If it did not hold that lock yet, another may have been quicker.
+  if (code != SQLITE_ERROR || !has_outbox(connection))
+    check(connection, code);
 }
 
 } // namespace mailroom::sqlite
