@@ -75,13 +75,15 @@ TEST_CASE_METHOD(terminal, "forget drops a group, and fails if there is none") {
 }
 
 TEST_CASE_METHOD(terminal, "status shows each destination and group") {
-  CHECK(out("mailroom status --json") == "{\"destinations\":[]}\n");
+  const std::string unsent = R"("outbox":{"depth":0,"oldest_ms":0},"spool":null})"
+                             "\n";
+  CHECK(out("mailroom status --json") == R"({"destinations":[],)" + unsent);
   out("mailroom send lonely x; mailroom send q x; mailroom declare q --group late --from latest");
   CHECK(out("mailroom status --json") ==
         R"({"destinations":[{"name":"lonely","kept":1,"dead":0,"groups":[]},)"
         R"({"name":"q","kept":1,"dead":0,"groups":[{"name":"late","ready":0,"in_flight":0,)"
-        R"("waiting":0,"oldest_ms":0,"expired":0}]}]})"
-        "\n");
+        R"("waiting":0,"oldest_ms":0,"expired":0}]}],)" +
+            unsent);
   CHECK(out("mailroom status") ==
         "DESTINATION  KEPT  DEAD  GROUP  READY  IN FLIGHT  WAITING  EXPIRED  OLDEST\n"
         "lonely       1     0     -\n"
@@ -124,4 +126,25 @@ TEST_CASE_METHOD(after_failures, "progress is shown on a terminal, and nowhere e
   CHECK(out("mailroom dlq replay q --group a 2>" + screen.path()) == "3\n");
   CHECK(screen.shows("replayed: 3\r\x1b[K"));
   CHECK(run("seq 3 | mailroom send other --lines; mailroom dlq replay q").err.empty());
+}
+
+TEST_CASE_METHOD(terminal, "status shows the spool, even while the broker is down") {
+  folder.write("application.properties", "mailroom.messaging.url=sqlite:later/broker.db\n"
+                                         "mailroom.messaging.spool=spool.db\n");
+  out("seq 3 | mailroom send q --lines");
+  const auto plain = run("mailroom status");
+  CHECK(plain.status == 1);
+  CHECK_THAT(plain.out, Catch::StartsWith("spool: 3 unsent, oldest "));
+  CHECK_THAT(run("mailroom status --json").out,
+             Contains(R"("destinations":null,"outbox":null,"spool":{"depth":3,"oldest_ms":)"));
+  out("mkdir later");
+  CHECK(take(3) == "1\n2\n3\n");
+}
+
+TEST_CASE_METHOD(terminal, "status shows the broker, even while the database is down") {
+  out("mailroom send q x --url sqlite:broker.db");
+  const auto result =
+      run("mailroom status --url sqlite:broker.db --set mailroom.db.url=sqlite:later/shop.db");
+  CHECK_THAT(result.out, Contains("q  "));
+  CHECK_THAT(result.err, Contains("outbox") && Contains("shop.db"));
 }

@@ -198,3 +198,10 @@ TEST_CASE_METHOD(terminal, "two workers hash every file although one is killed")
   const auto expected = lines_of(out("sha256sum files/*"));
   CHECK(std::set(printed.begin(), printed.end()) == std::set(expected.begin(), expected.end()));
 }
+
+TEST_CASE_METHOD(terminal, "--deduplicate runs the command once for each id") {
+  const std::string send = "mailroom send q a --id 1; mailroom send q b --id 2;";
+  CHECK(out(send + send + work + "--deduplicate -- cat") == "ab");
+  CHECK(out(send + work + "--deduplicate -- cat").empty());
+  CHECK_THAT(out("mailroom status --json"), Contains(all_finished));
+}

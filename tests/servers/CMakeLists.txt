@@ -2,8 +2,12 @@ if(NOT MAILROOM_SERVER_BACKENDS OR NOT TARGET mailroom_cli)
   return()
 endif()
 
-mailroom_add_test_program(servers conformance_sandbox)
-target_sources(servers_tests PRIVATE proxy.cpp server.cpp)
+add_library(servers_control STATIC server.cpp)
+target_link_libraries(servers_control PUBLIC conformance_sandbox)
+mailroom_set_warnings(servers_control)
+
+mailroom_add_test_program(servers servers_control)
+target_sources(servers_tests PRIVATE proxy.cpp)
 add_dependencies(servers_tests mailroom_cli)
 target_compile_definitions(servers_tests PRIVATE
   MAILROOM_COMMAND="$<TARGET_FILE:mailroom_cli>"
