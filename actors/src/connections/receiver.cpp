@@ -28,8 +28,10 @@ class receiver_state {
 public:
   receiver_state(caf::event_based_actor* self, const child_ref& place, receiver_setup setup)
       : self_{self}, setup_{std::move(setup)},
-        link_{setup_.transport, place, [place](const std::string& destination) {
-                post(place.current(), destination_stirred{destination});
+        link_{place, [open = setup_.open, place](instant deadline) {
+                return open(deadline, [place](const std::string& destination) {
+                  post(place.current(), destination_stirred{destination});
+                });
               }} {}
 
   caf::behavior behavior() {
@@ -108,7 +110,7 @@ private:
     }
     const bool was_down = link_.down();
     const auto failure =
-        link_.use(steady_now() + setup_.timeout, [this](transports::connection& broker) {
+        link_.use(steady_now() + setup_.timeout, [this](transports::consumer& broker) {
           declare(broker);
           exchange(broker);
           sweep(broker);
@@ -128,14 +130,14 @@ private:
 
   /// Calls `call(first, count)` for each part, with a timeout of its own.
   template <class Call>
-  void in_parts(transports::connection& broker, std::size_t groups, Call call) const {
+  void in_parts(transports::consumer& broker, std::size_t groups, Call call) const {
     for (std::size_t first = 0; first < groups; first += groups_a_call) {
       call(first, std::min(groups_a_call, groups - first));
       broker.set_deadline(steady_now() + setup_.timeout);
     }
   }
 
-  void declare(transports::connection& broker) {
+  void declare(transports::consumer& broker) {
     const auto additions = setup_.roster->additions();
     const bool renewal_due = steady_now() >= redeclare_at_;
     if (declared_additions_ == additions && !renewal_due)
@@ -149,7 +151,7 @@ private:
       redeclare_at_ = steady_now() + setup_.lease / 4;
   }
 
-  void exchange(transports::connection& broker) {
+  void exchange(transports::consumer& broker) {
     std::vector<client*> served;
     std::vector<const transports::exchange_request*> requests;
     for (auto& [id, next] : clients_) {
@@ -182,11 +184,12 @@ private:
       answered.found_nothing = !std::exchange(to.told_idle, true);
 
     answered.reply = std::move(reply);
-    if (answered.report_done || answered.fetch_done || answered.found_nothing)
+    if (answered.report_done || answered.fetch_done || answered.found_nothing ||
+        answered.reply.duplicates > 0)
       post(to.listener, std::move(answered));
   }
 
-  void sweep(transports::connection& broker) {
+  void sweep(transports::consumer& broker) {
     if (!sweep_due_)
       return;
     const auto upkeep = broker.maintain();
@@ -203,7 +206,7 @@ private:
 
   caf::event_based_actor* self_;
   receiver_setup setup_;
-  link link_;
+  link<transports::consumer> link_;
   alarm alarm_;
   std::map<caf::actor_id, client> clients_;
   bool scheduled_ = false;

@@ -14,9 +14,14 @@ constexpr sql::dialect dialect{
     .serial_key = "BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY",
     .name = "VARBINARY(255)",
     .bytes = "LONGBLOB",
+    .short_bytes = "VARBINARY(255)",
+    .text = "MEDIUMBLOB",
+    .new_id = "UUID()",
+    .now = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000",
     .integer = "SIGNED",
     .table = " ENGINE = InnoDB",
     .keyed_table = " ENGINE = InnoDB",
+    .or_lock_id = " ON DUPLICATE KEY UPDATE id = id",
     .for_update = " FOR UPDATE",
     .in_list = "IN (?)",
     .if_name_free = " ON DUPLICATE KEY UPDATE name = name",
@@ -27,7 +32,7 @@ constexpr sql::dialect dialect{
 // Statements go out together up to this size, well within any server's packet.
 constexpr std::size_t bytes_a_trip = 256 * 1024;
 // Beyond this a value is cheaper to send unescaped, though that takes a round trip of its own.
-constexpr std::size_t largest_literal = 128 * 1024;
+constexpr std::size_t largest_literal = 16 * 1024;
 
 struct server {
   transports::server_access access;
@@ -38,12 +43,15 @@ struct server {
 
 class server_session final : public sql::session {
 public:
-  server_session(const server& to, instant deadline) : server_{to}, wire_{to.access, deadline} {
+  server_session(const server& to, instant deadline, sql::purpose use)
+      : server_{to}, wire_{to.access, deadline} {
     // READ COMMITTED takes no gap locks. Strict mode refuses what would otherwise be cut short.
     defer("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED");
-    defer(fmt::format("SET SESSION autocommit = 1, time_zone = '+00:00', sql_mode = "
-                      "'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', innodb_lock_wait_timeout = {}",
-                      to.timeout.count()));
+    defer("SET SESSION autocommit = 1");
+    if (use == sql::purpose::ours)
+      defer(fmt::format("SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', "
+                        "innodb_lock_wait_timeout = {}",
+                        to.timeout.count()));
     run("SELECT @@max_allowed_packet", {},
         [this](const sql::row& found) { packet_size_ = found.integer(0); });
   }
@@ -56,8 +64,17 @@ public:
       defer("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ");
       return defer("START TRANSACTION READ ONLY");
     }
-    // MySQL has no limit for idle transactions alone.
-    defer(fmt::format("SET SESSION wait_timeout = {}", server_.idle_limit.count()));
+    if (kind == sql::access::user) {
+      // DDL commits by itself. With autocommit off, what follows it is still a transaction.
+      defer("SET SESSION autocommit = 0");
+      defer("START TRANSACTION");
+      defer("SAVEPOINT mailroom_begun");
+      lent_ = false;
+      // At once, so that a connection which died in the pool is found out before any work is done.
+      send();
+      return wire_.serve_user();
+    }
+    limit_idling();
     if (kind == sql::access::write)
       return defer("START TRANSACTION");
 
@@ -70,17 +87,36 @@ public:
   }
 
   void commit() override {
-    defer(kind_ == sql::access::migrate
-              ? "DO RELEASE_LOCK(LEFT(CONCAT('mailroom:', DATABASE()), 64))"
-              : "COMMIT");
-    if (kind_ != sql::access::read)
-      defer("SET SESSION wait_timeout = DEFAULT");
-    send();
-    kind_ = sql::access::read;
+    if (kind_ == sql::access::user && lent_)
+      require_unbroken();
+    end(kind_ == sql::access::migrate ? "DO RELEASE_LOCK(LEFT(CONCAT('mailroom:', DATABASE()), 64))"
+                                      : "COMMIT");
   }
 
+  void rollback() override { end("ROLLBACK"); }
+
+  // MySQL has no limit for idle transactions alone.
+  void limit_idling() override {
+    defer(fmt::format("SET SESSION wait_timeout = {}", server_.idle_limit.count()));
+  }
+
+  transports::sql_result
+  run_for_user(std::string_view sql, std::span<const transports::sql_argument> arguments) override {
+    send();
+    return wire_.prepare(sql).run(arguments);
+  }
+
+  native_handle native() override {
+    send();
+    lent_ = true;
+    return wire_.lend();
+  }
+
+  // The engine does not tell a transaction that was ended from the next, so the commit checks.
+  bool in_transaction() const override { return true; }
+
   std::int64_t now() override {
-    return clock_.now(*this, "SELECT CAST(UNIX_TIMESTAMP(NOW(6)) * 1000000 AS SIGNED)");
+    return clock_.now(*this, "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))");
   }
 
   std::optional<std::string> refuses_size(std::size_t bytes) const override {
@@ -118,8 +154,10 @@ private:
         can_add_row = false;
       }
       if (large) {
-        wire_.run_prepared(text, values);
+        prepared(text).run(sql::as_arguments(values));
       } else if (std::exchange(can_add_row, insert_head.has_value())) {
+        // Another row goes in before whatever follows the last.
+        deferred_.resize(deferred_.size() - (text.size() - text.find(')', *insert_head) - 1));
         deferred_ += ',';
         append(text.substr(text.find('(', *insert_head)), values);
       } else {
@@ -131,6 +169,33 @@ private:
       send_unless_done_before();
     else if (reader)
       send(first_read, reader);
+  }
+
+  prepared_statement& prepared(std::string_view text) {
+    wire_.lend();
+    const auto known = prepared_.find(text.data());
+    return known != prepared_.end()
+               ? known->second
+               : prepared_.emplace(text.data(), wire_.prepare(text)).first->second;
+  }
+
+  /// A commit, a rollback or a deadlock in other code takes the savepoint with it.
+  void require_unbroken() {
+    send();
+    try {
+      defer("RELEASE SAVEPOINT mailroom_begun");
+      send();
+    } catch (const database_error&) {
+      throw database_error{"the transaction was ended through the native handle, or by DDL; leave "
+                           "the commit to mailroom, and throw to roll back"};
+    }
+  }
+
+  void end(std::string_view how) {
+    defer(how);
+    if (std::exchange(kind_, sql::access::read) != sql::access::read)
+      defer("SET SESSION wait_timeout = DEFAULT, autocommit = 1");
+    send();
   }
 
   void defer(std::string_view statement) {
@@ -167,8 +232,11 @@ private:
   }
 
   const server& server_;
+  // Before the wire, so that they are freed after it has closed, with no word to the server.
+  std::unordered_map<const char*, prepared_statement> prepared_;
   wire wire_;
   sql::access kind_ = sql::access::read;
+  bool lent_ = false;
   std::string deferred_;
   std::size_t deferred_count_ = 0;
   std::unordered_map<const char*, std::string> rendered_;
@@ -187,8 +255,22 @@ public:
   const std::string& name() const override { return server_.name; }
   const sql::dialect& dialect() const override { return mysql::dialect; }
 
-  std::unique_ptr<sql::session> open(instant deadline, transports::waker) override {
-    return std::make_unique<server_session>(server_, deadline);
+  std::unique_ptr<sql::session> open(instant deadline, transports::waker,
+                                     sql::purpose use) override {
+    return std::make_unique<server_session>(server_, deadline, use);
+  }
+
+  bool adopt(native_handle connection) const override {
+    sql::require_user_transaction(in_transaction(connection));
+    return false;
+  }
+
+  void run_through(native_handle connection, std::string_view sql,
+                   std::span<const transports::sql_argument> arguments) const override {
+    prepared_statement{
+        connection, sql,
+        [](unsigned, std::string_view cause) { throw database_error{std::string{cause}}; }}
+        .run(arguments);
   }
 
 private:
