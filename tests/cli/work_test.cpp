@@ -200,7 +200,7 @@ TEST_CASE_METHOD(terminal, "two workers hash every file although one is killed")
 }
 
 TEST_CASE_METHOD(terminal, "--deduplicate runs the command once for each id") {
-  const std::string send = "mailroom send q a --id 1; mailroom send q b --id 2;";
+  const std::string send = "(mailroom send q a --id 1; mailroom send q b --id 2) >ids;";
   CHECK(out(send + send + work + "--deduplicate -- cat") == "ab");
   CHECK(out(send + work + "--deduplicate -- cat").empty());
   CHECK_THAT(out("mailroom status --json"), Contains(all_finished));
