@@ -62,7 +62,8 @@ void forget_everything(const std::string& database) {
   eventually("the tables to be dropped", [&] {
     auto drop = server::admin_client(database);
     drop.input = "DROP TABLE mailroom_schema, mailroom_destinations, mailroom_chunks, "
-                 "mailroom_groups, mailroom_slices;";
+                 "mailroom_groups, mailroom_slices, mailroom_outbox, mailroom_outbox_leases, "
+                 "mailroom_inbox, mailroom_steps;";
     return run(drop).status == 0;
   });
 }
