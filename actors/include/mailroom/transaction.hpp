@@ -26,6 +26,9 @@ transports::sql_argument sql_argument_of(const T& value) {
   } else if constexpr (std::floating_point<T>) {
     return static_cast<double>(value);
   } else if constexpr (std::is_convertible_v<const T&, std::string_view>) {
+    if constexpr (std::is_pointer_v<T>)
+      if (value == nullptr)
+        return std::monostate{};
     return std::string_view{value};
   } else {
     static_assert(std::is_convertible_v<const T&, std::span<const std::byte>>,

@@ -33,7 +33,7 @@ struct outbox_status {
   duration oldest{};
 };
 
-/// Empty for what the app does not use.
+/// Empty for what the app does not use, and for an outbox whose database is down.
 struct unsent_status {
   std::optional<outbox_status> outbox;
   std::optional<outbox_status> spool;

@@ -46,7 +46,7 @@ public:
 
   commit_result commit(const closing_writes& writes) override {
     require_open();
-    if (writes.mark != nullptr || !writes.sends.empty())
+    if (writes.mark != nullptr || (writes.database_is_broker && !writes.sends.empty()))
       link_->limit_idling();
     if ((writes.mark != nullptr && !put_mark(*writes.mark)) ||
         (writes.step != nullptr && !put_step(*writes.step))) {
