@@ -52,8 +52,12 @@ public:
       defer(fmt::format("SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', "
                         "innodb_lock_wait_timeout = {}",
                         to.timeout.count()));
-    run("SELECT @@max_allowed_packet", {},
-        [this](const sql::row& found) { packet_size_ = found.integer(0); });
+    run("SELECT @@max_allowed_packet, VERSION() LIKE '%MariaDB%'", {}, [&](const sql::row& found) {
+      packet_size_ = found.integer(0);
+      has_idle_limit_ = found.integer(1) != 0 && use == sql::purpose::ours;
+    });
+    if (has_idle_limit_)
+      defer(fmt::format("SET SESSION idle_transaction_timeout = {}", to.idle_limit.count()));
   }
 
   void set_deadline(instant deadline) override { wire_.set_deadline(deadline); }
@@ -95,9 +99,10 @@ public:
 
   void rollback() override { end("ROLLBACK"); }
 
-  // MySQL has no limit for idle transactions alone.
+  // Only MariaDB has a limit for idle transactions alone.
   void limit_idling() override {
-    defer(fmt::format("SET SESSION wait_timeout = {}", server_.idle_limit.count()));
+    if (!has_idle_limit_)
+      defer(fmt::format("SET SESSION wait_timeout = {}", server_.idle_limit.count()));
   }
 
   transports::sql_result
@@ -193,7 +198,7 @@ private:
 
   void end(std::string_view how) {
     defer(how);
-    if (std::exchange(kind_, sql::access::read) != sql::access::read)
+    if (std::exchange(kind_, sql::access::read) != sql::access::read && !has_idle_limit_)
       defer("SET SESSION wait_timeout = DEFAULT, autocommit = 1");
     send();
   }
@@ -241,6 +246,7 @@ private:
   std::size_t deferred_count_ = 0;
   std::unordered_map<const char*, std::string> rendered_;
   std::size_t packet_size_ = 0;
+  bool has_idle_limit_ = false;
   sql::server_clock clock_;
 };
 

@@ -29,7 +29,8 @@ constexpr sql::dialect dialect{
                    "toast.autovacuum_vacuum_scale_factor = 0.01, "
                    "toast.autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false, "
                    "toast.vacuum_truncate = false)",
-    .tune_slices = "ALTER TABLE mailroom_slices SET (autovacuum_vacuum_scale_factor = 0.01, "
+    .tune_slices = "ALTER TABLE mailroom_slices SET (fillfactor = 45, "
+                   "autovacuum_vacuum_scale_factor = 0.01, "
                    "autovacuum_vacuum_cost_delay = 0, vacuum_truncate = false)",
     .tune_outbox = "ALTER TABLE mailroom_outbox ALTER payload SET STORAGE EXTERNAL, SET ("
                    "autovacuum_vacuum_scale_factor = 0.01, autovacuum_vacuum_cost_delay = 0, "

@@ -130,9 +130,9 @@ private:
     if (chain.state == slice_state::waiting)
       return group_.slices.replace(std::move(chain));
 
-    group_.slices.erase(chain.id);
     const auto history = chain.history;
-    reply_.messages.push_back({*body, {hold(std::move(chain)), head}, history});
+    const auto lease = group_.slices.hold_head(std::move(chain), group_.key_lease_end);
+    reply_.messages.push_back({*body, {lease, head}, history});
   }
 
   void lease_first(std::size_t count, slice from, const bodies& loaded) {

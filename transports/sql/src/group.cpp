@@ -24,6 +24,11 @@ std::optional<group_row> read_group(session& link, statement sql, std::string_vi
   return result;
 }
 
+std::int64_t rounded_up(std::int64_t time, duration lease) {
+  const auto step = std::min<std::int64_t>(lease.count() / 16, 1000);
+  return (time / step + 1) * step;
+}
+
 group_row lock_group(session& link, const transports::group_spec& spec, duration lease) {
   for (;;) {
     if (const auto found =
@@ -69,7 +74,7 @@ void forget_group(session& link, std::int64_t id) {
 locked_group::locked_group(session& link, const transports::group_spec& spec, duration lease)
     : link{link}, spec{spec}, as_read{lock_group(link, spec, lease)}, row{as_read},
       log{link, row.destination}, slices{link, row.id, row.next_slice}, now{link.now()},
-      lease_end{now + lease.count()} {}
+      lease_end{now + lease.count()}, key_lease_end{rounded_up(lease_end, lease)} {}
 
 void locked_group::save() {
   slices.flush();

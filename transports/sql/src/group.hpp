@@ -41,6 +41,8 @@ struct locked_group {
   slice_table slices;
   const std::int64_t now;
   const std::int64_t lease_end;
+  /// Rounded up, so that a key's messages in quick succession can share one row's lease.
+  const std::int64_t key_lease_end;
 };
 
 } // namespace mailroom::sql

@@ -12,7 +12,7 @@ constexpr int top_priority = 9;
 
 #define SELECT_SLICES                                                                              \
   "SELECT id, state, urgency, first_position, key_chain, due_at, attempt, lapses, deaths, "        \
-  "positions FROM mailroom_slices WHERE group_id = ? AND "
+  "positions, messages FROM mailroom_slices WHERE group_id = ? AND "
 
 /// Runs of consecutive positions: for each, the gap before it and its length.
 std::string pack(std::span<const position> positions) {
@@ -28,7 +28,10 @@ std::string pack(std::span<const position> positions) {
   return bytes;
 }
 
-void unpack(position first, std::string_view bytes, std::vector<position>& positions) {
+/// Only the last `count` are still owed.
+void unpack(position first, std::string_view bytes, std::int64_t count,
+            std::vector<position>& positions) {
+  const auto before = std::ssize(positions);
   auto at = first;
   while (const auto gap = detail::take_varint(bytes)) {
     at += static_cast<position>(std::min<std::uint64_t>(*gap, widest_slice));
@@ -36,6 +39,9 @@ void unpack(position first, std::string_view bytes, std::vector<position>& posit
          --run)
       positions.push_back(at++);
   }
+  const auto added = std::ssize(positions) - before;
+  const auto start = positions.begin() + before;
+  positions.erase(start, start + std::clamp<std::int64_t>(added - count, 0, added));
 }
 
 slice read_slice(const row& found) {
@@ -46,7 +52,7 @@ slice read_slice(const row& found) {
              .chain = found.integer(4),
              .due_at = found.integer(5),
              .history = {small(6), small(7), small(8)}};
-  unpack(found.integer(3), found.bytes(9), read.positions);
+  unpack(found.integer(3), found.bytes(9), found.integer(10), read.positions);
   return read;
 }
 
@@ -82,8 +88,8 @@ std::vector<slice> slice_table::ready(std::size_t messages) {
               const auto& added = found.emplace_back(read_slice(next));
               leasable += added.keyed() ? 1 : added.positions.size();
             });
-  for (const auto& [id, head] : unwritten_heads_)
-    found.push_back(head);
+  for (const auto& [id, next] : unwritten_heads_)
+    found.push_back(next.head);
   std::ranges::sort(found, {}, [](const slice& next) {
     return std::pair{-next.priority, next.positions.empty() ? 0 : next.positions.front()};
   });
@@ -106,11 +112,12 @@ std::set<std::int64_t> slice_table::chains_in_use(std::span<const std::int64_t> 
 
 void slice_table::collect_positions(position from, position end, std::vector<position>& owed) {
   // Naming every state and urgency lets the index of ready slices serve.
-  link_.run("SELECT first_position, positions FROM mailroom_slices WHERE group_id = ? "
+  link_.run("SELECT first_position, positions, messages FROM mailroom_slices WHERE group_id = ? "
             "AND state IN (0, 1, 2, 3, 4) AND urgency IN (0, 1, 2, 3, 4, 5, 6, 7, 8, 9) "
             "AND first_position > ? AND first_position < ?",
-            {group_, from - widest_slice, end},
-            [&](const row& next) { unpack(next.integer(0), next.bytes(1), owed); });
+            {group_, from - widest_slice, end}, [&](const row& next) {
+              unpack(next.integer(0), next.bytes(1), next.integer(2), owed);
+            });
 }
 
 std::int64_t slice_table::add(slice added) {
@@ -120,7 +127,8 @@ std::int64_t slice_table::add(slice added) {
 }
 
 void slice_table::erase(std::int64_t id) {
-  if (unwritten_heads_.erase(id) == 0)
+  if (const auto unwritten = unwritten_heads_.extract(id);
+      !unwritten || unwritten.mapped().held_until)
     erased_.push_back(id);
 }
 
@@ -131,30 +139,56 @@ void slice_table::replace(slice changed) {
 }
 
 void slice_table::advance_chain(slice head) {
+  const auto held_until =
+      head.state == slice_state::held ? std::optional{head.due_at} : std::nullopt;
   head.positions.erase(head.positions.begin());
   head.history = {};
   head.state = slice_state::ready;
   head.due_at = 0;
   if (head.positions.empty())
     ended_chains_.push_back(head.chain);
-  replace(std::move(head));
+  if (const auto id = head.id; held_until && !head.positions.empty())
+    unwritten_heads_.emplace(id, unwritten_head{std::move(head), held_until});
+  else
+    replace(std::move(head));
+}
+
+std::int64_t slice_table::hold_head(slice head, std::int64_t until) {
+  // Stepping the old row on touches no index, and so costs a fraction of a new one.
+  if (const auto found = unwritten_heads_.find(head.id);
+      found != unwritten_heads_.end() && found->second.held_until == until) {
+    unwritten_heads_.erase(found);
+    return stepped_.emplace_back(head.id);
+  }
+  erase(head.id);
+  head.state = slice_state::held;
+  head.due_at = until;
+  return add(std::move(head));
 }
 
 void slice_table::store(slice row) {
-  freed_work_ = freed_work_ || row.state == slice_state::ready;
   if (row.state == slice_state::waiting)
     earliest_due_ = std::min(earliest_due_.value_or(row.due_at), row.due_at);
   if (const auto id = row.id; row.keyed() && row.state == slice_state::ready)
-    unwritten_heads_.emplace(id, std::move(row));
+    unwritten_heads_.emplace(id, unwritten_head{std::move(row), {}});
   else
     stored_.push_back(std::move(row));
 }
 
 void slice_table::write(bool all) {
-  if (all)
-    for (auto& [id, head] : std::exchange(unwritten_heads_, {}))
-      stored_.push_back(std::move(head));
+  if (all) {
+    for (auto& [id, next] : std::exchange(unwritten_heads_, {})) {
+      if (next.held_until)
+        erased_.push_back(id);
+      stored_.push_back(std::move(next.head));
+    }
+  }
+  freed_work_ = freed_work_ || std::ranges::count(stored_, slice_state::ready, &slice::state) > 0;
 
+  link_.run("UPDATE mailroom_slices SET messages = messages - 1, attempt = 1, lapses = 0, "
+            "deaths = 0 WHERE group_id = ? AND id {in_list}",
+            {group_, any_of{stepped_}});
+  stepped_.clear();
   link_.run("DELETE FROM mailroom_slices WHERE group_id = ? AND id {in_list}",
             {group_, any_of{erased_}});
   erased_.clear();

@@ -27,7 +27,8 @@ inline constexpr position widest_slice = 16384;
 /// A row of `mailroom_slices`: messages that a group owes and that share one state. In a key's
 /// chain only the first is ever leased, and the state and history are that one's.
 struct slice {
-  std::int64_t id = 0; // While it is held, this is the lease: each claim gives a new one.
+  std::int64_t id =
+      0; // While it is held, this is the lease: no message is claimed twice under one.
   slice_state state = slice_state::ready;
   int priority = 0;
   std::int64_t chain = unordered_chain;
@@ -69,6 +70,8 @@ public:
   void replace(slice changed);
   /// Takes the first message off a keyed slice, and lets the next of its key through.
   void advance_chain(slice head);
+  /// Leases a ready slice until a time, and returns the lease.
+  std::int64_t hold_head(slice head, std::int64_t until);
   void flush() { write(true); }
 
   std::int64_t next_id() const { return next_id_; }
@@ -87,7 +90,12 @@ private:
   std::vector<std::int64_t> erased_;
   std::vector<slice> stored_;
   // Ready heads of keys. The claim in the same exchange usually takes them, saving a write each.
-  std::map<std::int64_t, slice> unwritten_heads_;
+  struct unwritten_head {
+    slice head;
+    std::optional<std::int64_t> held_until; // Set while its row still stands as it was leased.
+  };
+  std::map<std::int64_t, unwritten_head> unwritten_heads_;
+  std::vector<std::int64_t> stepped_; // Rows that stay held, for their next message.
   std::vector<std::int64_t> ended_chains_;
   bool freed_work_ = false;
   std::optional<std::int64_t> earliest_due_;
