@@ -1,3 +1,4 @@
+#include "ending_threads.hpp"
 #include "hierarchy.hpp"
 #include "supervisor_actor.hpp"
 
@@ -20,7 +21,10 @@ constexpr duration patience{1000};
 
 struct runtime {
   struct configuration : caf::actor_system_config {
-    configuration() { detail::configure(*this); }
+    configuration() {
+      detail::configure(*this);
+      add_thread_hook<detail::ending_threads>();
+    }
   };
 
   configuration config;

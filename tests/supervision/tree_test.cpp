@@ -258,3 +258,22 @@ TEST_CASE("after any run of kills, additions and removals, the tree heals and le
   log::set_level("info");
   CHECK(eventually([&] { return tree.system().registry().running() == 0; }));
 }
+
+TEST_CASE("a detached actor's thread has run its destructors when the tree is gone") {
+  static std::atomic<bool> cleaned_up;
+  // As OpenSSL does. These run after the destructors of thread_local objects.
+  static pthread_key_t per_thread;
+  pthread_key_create(&per_thread, [](void*) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{50});
+    cleaned_up = true;
+  });
+  const auto start = [](const child_context& context) {
+    return context.spawn<caf::detached>([](caf::event_based_actor*) -> caf::behavior {
+      pthread_setspecific(per_thread, &cleaned_up);
+      return {[](int) {}};
+    });
+  };
+  { const supervision_tree tree{{.children = {{.id = "a", .start = start}}}}; }
+  CHECK(cleaned_up);
+  pthread_key_delete(per_thread);
+}
