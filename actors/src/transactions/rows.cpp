@@ -36,8 +36,9 @@ std::int64_t row::integer(std::size_t column) const {
   const auto [end, failure] = std::from_chars(digits.begin(), digits.end(), number);
   // A decimal such as 12.00 is whole too.
   const std::string_view rest{end, digits.end()};
-  if (failure != std::errc{} ||
-      !(rest.empty() || (rest.front() == '.' && rest.find_first_not_of('0', 1) == rest.npos)))
+  const bool is_whole =
+      rest.empty() || (rest.front() == '.' && rest.find_first_not_of('0', 1) == rest.npos);
+  if (failure != std::errc{} || !is_whole)
     refuse(column, "is not a 64-bit integer");
   return number;
 }

@@ -67,6 +67,7 @@ public:
   upkeep maintain() override {
     visit_others();
     std::vector<request> requests;
+    requests.reserve(tended_.size());
     for (const auto& [destination, groups] : tended_)
       requests.push_back(maintenance_of(destination));
     for (const auto& [destination, groups] : tended_)
