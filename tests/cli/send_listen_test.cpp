@@ -103,7 +103,8 @@ TEST_CASE_METHOD(terminal, "input past the limit is refused without reading on")
 }
 
 TEST_CASE_METHOD(terminal, "a full disk fails a send and loses nothing") {
-  out("mailroom send q before; seq -f '%0100g' 50000 > lines");
+  // Each line is too much for the disk, so none gets through however they are batched.
+  out("mailroom send q before; seq -f '%0600000g' 3 > lines");
   CHECK_THAT(error(1, "ulimit -f 256; mailroom send q < lines"), Contains("mailroom.db"));
   CHECK_THAT(error(1, "ulimit -f 256; mailroom send q --lines < lines"),
              Contains("nothing was sent for certain"));

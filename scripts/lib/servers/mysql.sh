@@ -23,7 +23,8 @@ END
 
 server_start() {
   local server=(/usr/sbin/mariadbd --no-defaults)
-  [[ -z $SERVER_BIN ]] || server=("$SERVER_BIN/mysqld" --no-defaults --mysqlx=OFF)
+  [[ -z $SERVER_BIN ]] || server=("$SERVER_BIN/mysqld" --no-defaults --mysqlx=OFF
+    --log-bin-trust-function-creators) # Or only a superuser may make a trigger.
   launch server "ready for connections" "${server[@]}" --datadir="$SERVER_FOLDER/data" \
     --tmpdir="$SERVER_FOLDER" --socket="$SERVER_FOLDER/socket" --bind-address=127.0.0.1 \
     --port="$SERVER_PORT" --skip-name-resolve --max-connections=300 --max-allowed-packet=64M "$@"
