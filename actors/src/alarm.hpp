@@ -2,7 +2,9 @@
 
 #include <mailroom/clock.hpp>
 #include <mailroom/detail/caf_calls.hpp>
+#include <mailroom/supervisor.hpp>
 
+#include <functional>
 #include <optional>
 
 namespace mailroom::detail {
@@ -20,6 +22,11 @@ MAILROOM_ACTOR_MESSAGE(mailroom::detail::nudge)
 MAILROOM_ACTOR_MESSAGE(mailroom::detail::ring)
 
 namespace mailroom::detail {
+
+/// Nudges whichever actor holds the place at the time of the call.
+inline std::function<void()> nudger(child_ref target) {
+  return [target = std::move(target)] { post(target.current(), nudge{}); };
+}
 
 /// An actor's one timer, which can only be brought forward.
 class alarm {

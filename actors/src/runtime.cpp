@@ -25,10 +25,6 @@ constexpr auto receiver_path = "connections/receiver";
 constexpr auto inbox_path = "connections/inbox";
 constexpr auto delayer_path = "retry-delayer";
 
-std::function<void()> nudger(child_ref target) {
-  return [target = std::move(target)] { post(target.current(), nudge{}); };
-}
-
 } // namespace
 
 runtime::runtime(const mailroom::settings& from)

@@ -42,7 +42,7 @@ std::shared_ptr<transports::transport> spool::open_file(const settings& from) {
 
 spool::spool(supervision_tree& tree, const sweeper::setup& parts)
     : writes{parts.settings}, forwarder{tree, parts} {
-  writes.on_work([place = tree.find("connections/spool")] { post(place.current(), nudge{}); });
+  writes.on_work(nudger(tree.find("connections/spool")));
   const auto open = [this, file = parts.database](instant deadline) {
     return std::make_unique<spool_writer>(file->database()->open_link(deadline), forwarder);
   };

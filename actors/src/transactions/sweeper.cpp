@@ -192,7 +192,7 @@ private:
 
 void sweeper::start() {
   std::call_once(started_, [this] {
-    wake_ = [place = tree_.find("sweepers/" + setup_.id)] { post(place.current(), nudge{}); };
+    wake_ = nudger(tree_.find("sweepers/" + setup_.id));
     tree_.add("sweepers", actor_child<actor_state, caf::detached>(
                               setup_.id, setup_.settings.time("mailroom.messaging.timeout"), this));
   });
