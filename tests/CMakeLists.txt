@@ -22,11 +22,15 @@ function(mailroom_add_tests name)
   add_test(NAME ${name} COMMAND ${name}_tests)
 endfunction()
 
+file(GLOB MAILROOM_TEST_SERVERS CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/scripts/lib/servers/*.sh")
+list(TRANSFORM MAILROOM_TEST_SERVERS REPLACE ".*/(.*)\\.sh" "\\1")
+
 # Runs the remaining arguments under scripts/with-server, as the test <name>_<server>, if the
 # server's back end is built. MAILROOM_TEST_NEWEST_SERVERS adds <name>_<server>_newest.
 option(MAILROOM_TEST_NEWEST_SERVERS "Also test against conda-forge's servers" OFF)
 function(mailroom_add_server_test name server)
   string(REPLACE pgbouncer postgres backend ${server})
+  string(REPLACE rabbitmq amqp backend ${backend})
   if(NOT TARGET mailroom::${backend})
     return()
   endif()

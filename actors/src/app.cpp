@@ -92,8 +92,10 @@ int app::run(const std::function<bool()>& until) {
 
 void app::declare(std::string_view destination, const declare_options& options) {
   detail::open_transaction::refuse_inside(*runtime_, "declare");
-  const transports::group_spec group{runtime_->checks.destination(destination),
-                                     runtime_->checks.group(options.group), options.from};
+  const transports::group_spec group{.destination = runtime_->checks.destination(destination),
+                                     .name = runtime_->checks.group(options.group),
+                                     .from = options.from,
+                                     .unnamed = options.group.empty()};
   runtime_->admin.call([&](transports::connection& broker) { broker.declare({&group, 1}); });
 }
 

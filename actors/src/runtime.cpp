@@ -78,6 +78,7 @@ runtime::~runtime() = default;
 listener runtime::add_listener(std::shared_ptr<dispatcher> work,
                                std::function<void(handling&)> handler) {
   open_transaction::refuse_inside(*this, "listen");
+  transport_->check_listen(*work->terms().subscription);
   if (work->terms().subscription->deduplicate_by)
     database.require_shared("deduplicate");
   std::unique_lock lock{mutex_};

@@ -43,6 +43,7 @@ public:
   app_database database{settings, transport_, [this]() -> supervision_tree& { return tree(); }};
   std::optional<detail::spool> spool;
 
+  const transports::transport& transport() const { return *transport_; }
   std::string schema_script() const { return transport_->schema_script(); }
   supervision_tree& tree() { return *tree_; }
 

@@ -19,8 +19,10 @@ std::optional<derived_default> default_database(const setting_reader& read) {
   return std::nullopt;
 }
 
-std::optional<derived_default> same_as_lease(const setting_reader& read) {
-  return derived_default{read("mailroom.messaging.lease").value_or(""), "mailroom.messaging.lease"};
+auto same_as(const char* name) {
+  return [name](const setting_reader& read) -> std::optional<derived_default> {
+    return derived_default{read(name).value_or(""), name};
+  };
 }
 
 std::optional<derived_default> executable_name(const setting_reader&) {
@@ -152,7 +154,7 @@ std::vector<setting> core_settings() {
                "between tries."},
       {.name = "mailroom.messaging.inbox.stagnation",
        .type = setting_type::duration,
-       .derive = same_as_lease,
+       .derive = same_as("mailroom.messaging.lease"),
        .derived_from = "`mailroom.messaging.lease`",
        .at_least = "100ms",
        .help = "How long a duplicate waits for a holder that has stopped, before it takes over."},
@@ -206,6 +208,12 @@ std::vector<setting> core_settings() {
        .derive = executable_name,
        .derived_from = "the executable's name",
        .aliases = {{"spring.application.name"}, {"cn1.application.name"}},
+       .help = "What this program's replicas have in common."},
+      {.name = "mailroom.messaging.group",
+       .type = setting_type::text,
+       .derive = same_as("mailroom.application.name"),
+       .derived_from = "`mailroom.application.name`",
+       .aliases = {{"spring.kafka.consumer.group-id"}},
        .help = "The group of a listener that names none."},
       {.name = "mailroom.log.level",
        .type = setting_type::choice,

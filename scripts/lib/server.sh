@@ -2,16 +2,24 @@
 # Runs the processes of a scratch server. Each file in servers/ describes one server, with:
 #
 #   debian_packages, conda_packages   what to install, and what to install for --newest
+#   server_install                    if they are not enough: fetches the rest into $server_cache
 #   server_create                     makes the data and the accounts, and calls server_start
 #   server_start [OPTION...]          calls `launch server ...`
 #   server_admin [OPTION...]          runs the server's own client
 #   server_url                        prints the URL
+#   server_exports                    if the URL is not enough: exports what else a client needs
 #   stop_signal, discard_signal       if not TERM and KILL: to stop in good order, and at the end
 
 debian_packages=()
 conda_packages=()
 stop_signal=TERM
 discard_signal=KILL
+server_install() { :; }
+server_exports() { :; }
+
+# When root asks, the server runs as nobody, who cannot read root's home.
+server_cache=${XDG_CACHE_HOME:-$HOME/.cache}/mailroom/servers
+((EUID != 0)) || server_cache=/var/cache/mailroom/servers
 
 # PostgreSQL refuses to run as root, and no other server needs to.
 unprivileged=()

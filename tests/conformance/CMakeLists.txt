@@ -17,7 +17,7 @@ endfunction()
 
 mailroom_add_conformance_run(memory memory:conformance)
 mailroom_add_conformance_run(sqlite sqlite:conformance.db)
-foreach(server redis postgres pgbouncer mysql)
+foreach(server IN LISTS MAILROOM_TEST_SERVERS)
   mailroom_add_server_test(conformance ${server} $<TARGET_FILE:conformance_tests>)
 endforeach()
 

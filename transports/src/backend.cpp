@@ -16,7 +16,7 @@ std::map<std::string, factory>& linked() {
 }
 
 /// The schemes that have a back end, linked or not, each with its CMake target.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 8> targets{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 14> targets{{
     {"memory", "memory"},
     {"sqlite", "sqlite"},
     {"redis", "redis"},
@@ -25,6 +25,12 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 8> targets{{
     {"postgresql", "postgres"},
     {"mysql", "mysql"},
     {"mariadb", "mysql"},
+    {"amqp", "amqp"},
+    {"amqps", "amqp"},
+    {"kafka", "kafka"},
+    {"kafkas", "kafka"},
+    {"sqs", "sqs"},
+    {"pubsub", "pubsub"},
 }};
 
 [[noreturn]] void refuse(const url& address, std::string_view setting) {

@@ -97,11 +97,15 @@ std::optional<std::string_view> record::header(std::string_view name) const {
 
 header_map record::headers() const {
   header_map all;
+  for_each_header([&](std::string_view name, std::string_view value) { all.emplace(name, value); });
+  return all;
+}
+
+void record::for_each_header(const header_visitor& visit) const {
   each_header(field(tag::headers), [&](std::string_view name, std::string_view value) {
-    all.emplace(name, value);
+    visit(name, value);
     return false;
   });
-  return all;
 }
 
 void record::pack_fields(std::string& out, const message_parts& parts) {

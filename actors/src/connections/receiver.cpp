@@ -58,7 +58,7 @@ private:
     bool fetch_due = false;
     bool told_idle = false;
 
-    bool has_report() const { return !request.settle.empty() || !request.renew.empty(); }
+    bool has_report() const { return holds_report(request); }
     bool fetching() const { return request.fetch.messages > 0; }
   };
 
@@ -71,6 +71,7 @@ private:
     if (!from.has_report()) {
       from.request.settle = std::move(asked.request.settle);
       from.request.renew = std::move(asked.request.renew);
+      from.request.notice = asked.request.notice;
     }
     if (asked.request.fetch.messages > 0) {
       from.request.fetch = asked.request.fetch;
@@ -85,7 +86,9 @@ private:
 
   void stir(const std::string& destination) {
     for (auto& [id, next] : clients_) {
-      if (next.fetching() && next.request.subscription->group.destination == destination) {
+      if (destination.empty()) {
+        post(next.listener, exchange_answered{.renew_now = true});
+      } else if (next.fetching() && next.request.subscription->group.destination == destination) {
         next.fetch_due = true;
         schedule();
       }
@@ -175,6 +178,7 @@ private:
                                .fetch_done = !reply.messages.empty()};
     to.request.settle.clear();
     to.request.renew.clear();
+    to.request.notice = transports::notice::none;
     if (answered.fetch_done)
       to.request.fetch = {};
     to.fetch_due = to.fetching() && reply.more;

@@ -9,7 +9,12 @@
 
 namespace mailroom::detail {
 
-/// From a listener, which has at most one report (settlements and renewals) and one fetch
+inline bool holds_report(const transports::exchange_request& request) {
+  return !request.settle.empty() || !request.renew.empty() ||
+         request.notice != transports::notice::none;
+}
+
+/// From a listener, which has at most one report (settlements, renewals, a notice) and one fetch
 /// unanswered. A fetch is answered when it has messages, or is cancelled.
 struct exchange_asked {
   caf::actor listener;
@@ -24,6 +29,7 @@ struct exchange_answered {
   bool fetch_done = false;
   bool found_nothing = false; // The fetch stays open.
   bool needs_repair = false;  // Nothing was done, and no answer is to be expected soon.
+  bool renew_now = false;     // Leases may have been lost.
 };
 
 /// From the retry delayer.

@@ -2,6 +2,7 @@
 
 #include "messaging/compression.hpp"
 
+#include <mailroom/envelope.hpp>
 #include <mailroom/error.hpp>
 
 #include <fmt/format.h>
@@ -52,7 +53,7 @@ std::string checks::destination(std::string_view given) const {
 }
 
 std::string checks::group(std::string_view given) const {
-  auto text = given.empty() ? settings_.text("mailroom.application.name") : expanded(given);
+  auto text = given.empty() ? settings_.text("mailroom.messaging.group") : expanded(given);
   name("group", text, text.size(),
        given.empty() ? " (it comes from mailroom.application.name: set that, or name a group)"
                      : "");
@@ -89,6 +90,8 @@ void checks::message(std::string_view destination, std::string_view payload,
   for (const auto& [name, value] : options.headers) {
     if (name.empty())
       refuse("a header has an empty name; name it");
+    if (transports::is_envelope_header(name))
+      refuse(fmt::format("the header '{}' is mailroom's own; rename it", name));
     if (name == encoding_header)
       refuse(fmt::format("the header '{}' is mailroom's own; rename it, or set "
                          "mailroom.messaging.compression to compress",

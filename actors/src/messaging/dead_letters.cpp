@@ -55,6 +55,27 @@ std::size_t remove(detail::runtime& owner, const std::string& destination,
   return positions.size();
 }
 
+/// Has a queue show again what was browsed and left, however the walk ends.
+class browsing {
+public:
+  browsing(detail::runtime& owner, const std::string& destination)
+      : owner_{owner}, destination_{destination} {}
+  browsing(const browsing&) = delete;
+  browsing& operator=(const browsing&) = delete;
+
+  ~browsing() {
+    try {
+      owner_.admin.call([&](transports::connection& broker) { broker.end_browse(destination_); });
+    } catch (const std::exception&) {
+      // They come back by themselves, with the end of the link or of their lease.
+    }
+  }
+
+private:
+  detail::runtime& owner_;
+  const std::string& destination_;
+};
+
 } // namespace
 
 dead_letters::dead_letters(std::shared_ptr<detail::runtime> runtime, std::string origin)
@@ -65,12 +86,15 @@ template <class Visit>
 void dead_letters::for_each_page(const dead_letter_filter& filter, Visit visit) const {
   // Fixed by the first page, or a replay that fails again at once would never end.
   std::optional<std::int64_t> end;
+  std::optional<browsing> walk;
   for (std::int64_t from = 0; !end || from < *end;) {
     transports::page page;
     runtime_->admin.call(
         [&](transports::connection& broker) { page = broker.browse(destination_, from); });
     if (page.messages.empty())
       return;
+    if (!walk)
+      walk.emplace(*runtime_, destination_);
     end = end.value_or(page.end);
     from = page.messages.back().position + 1;
     std::erase_if(page.messages, [&](const transports::stored_message& next) {

@@ -59,7 +59,7 @@ public:
     std::size_t messages;
   };
   demand current_demand();
-  void add(std::list<job>& arrived);
+  void add(std::list<job>& arrived, duration round_trip);
   void release_unstarted();
   /// Fires stop tokens that are due, and notices jobs that were fetched in vain.
   void check_clocks(std::list<job>& held, instant now);

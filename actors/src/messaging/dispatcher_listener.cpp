@@ -62,8 +62,10 @@ dispatcher::demand dispatcher::current_demand() {
   return now;
 }
 
-void dispatcher::add(std::list<job>& arrived) {
+void dispatcher::add(std::list<job>& arrived, duration round_trip) {
   const waking_lock lock{*this};
+  if (!arrived.empty())
+    pace_.record_round_trip(round_trip);
   for (auto& next : arrived) {
     if (!to_run_alone_.empty() && to_run_alone_.erase(std::string{next.body().id()}) > 0)
       next.runs_alone = true;
@@ -94,7 +96,7 @@ void dispatcher::check_clocks(std::list<job>& held, instant now) {
     for (auto& next : held) {
       const bool lease_in_doubt = now > next.lease_until.load();
       if (next.stage < job::phase::running) {
-        const bool hoarded = all_busy && now - next.since > pace::longest_wait;
+        const bool hoarded = all_busy && now - next.since > pace_.longest_wait();
         if (hoarded)
           pace_.forget();
         giving_back_ = giving_back_ || hoarded || lease_in_doubt;

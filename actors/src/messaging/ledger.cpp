@@ -60,19 +60,19 @@ transports::credit ledger::credit_for(std::size_t wanted) const {
   return {bytes == 0 ? 0 : std::min(wanted, room(most.messages, held_.messages)), bytes};
 }
 
-void ledger::add(std::vector<transports::leased_message>& fetched, instant asked_at) {
+void ledger::add(transports::exchange_reply& fetched, instant asked_at) {
   const auto now = steady_now();
   const auto until = lease_end(asked_at);
   std::list<job> arrived;
-  for (auto& next : fetched) {
+  for (auto& next : fetched.messages) {
     const auto place = arrived.emplace(arrived.end(), std::move(next), now, until);
     place->place = place;
     if (is_compressed(place->body()))
       place->decompressed_size = room_to_decompress(place->body(), terms_.largest_payload);
     held_.bytes += place->bytes_held();
   }
-  held_.messages += fetched.size();
-  work_->add(arrived);
+  held_.messages += fetched.messages.size();
+  work_->add(arrived, fetched.round_trip);
   open_.splice(open_.end(), arrived);
 }
 
@@ -92,6 +92,7 @@ void ledger::report(transports::exchange_request& request, instant now) {
     request.settle.push_back(next.settlement);
   start_trial(request);
 
+  doubted_ = false;
   if (std::exchange(renewal_due_, false)) {
     each_unsettled([&](job& next) {
       next.renewing = !next.lost;
@@ -144,7 +145,7 @@ void ledger::confirm_report(std::vector<transports::receipt> lost, instant asked
       else if (std::exchange(next.renewing, false))
         next.lease_until = lease_end(asked_at);
     });
-    renewal_due_ = false;
+    renewal_due_ = doubted_;
   }
   if (std::exchange(trial_asked_, false))
     work_->trial_recorded(*on_trial_);

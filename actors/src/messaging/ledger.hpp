@@ -19,8 +19,9 @@ public:
   /// Cuts a number of messages to what may still be held.
   transports::credit credit_for(std::size_t wanted) const;
 
-  void add(std::vector<transports::leased_message>& fetched, instant asked_at);
+  void add(transports::exchange_reply& fetched, instant asked_at);
   void check_clocks(instant now);
+  void renew_soon() { renewal_due_ = doubted_ = true; }
   void abandon() { work_->abandon(open_); }
 
   /// Fills in settlements, a trial and renewals. No other report may be unconfirmed.
@@ -61,6 +62,7 @@ private:
   job* on_trial_ = nullptr;
   bool trial_asked_ = false;
   bool renewal_due_ = false;
+  bool doubted_ = false; // Since the last report was made, so its answer settles nothing.
   bool renewing_ = false;
   instant bury_at_{};
 };

@@ -56,18 +56,21 @@ private:
   void start_over() {
     ledger_.forget_report();
     reporting_ = false;
+    told_ = transports::notice::none;
     fetch_ = fetch::none;
     post_to_self(self_, nudge{});
   }
 
   void accept(exchange_answered& answered) {
     broker_needs_repair_ = answered.needs_repair;
+    if (answered.renew_now)
+      ledger_.renew_soon();
     if (answered.reply.duplicates > 0)
       work_.lifecycle().count({.duplicates = answered.reply.duplicates});
     // First, so that workers are busy while the confirmed jobs are freed.
     if (answered.fetch_done) {
       fetch_ = fetch::none;
-      ledger_.add(answered.reply.messages, answered.asked_at);
+      ledger_.add(answered.reply, answered.asked_at);
     } else if (answered.found_nothing && fetch_ == fetch::asked) {
       fetch_ = fetch::found_nothing;
     }
@@ -144,16 +147,32 @@ private:
     bool has_report = false;
     if (!reporting_) {
       ledger_.report(asked.request, now);
-      reporting_ = has_report = !asked.request.settle.empty() || !asked.request.renew.empty();
+      if (can_release && terms_.gives_notice)
+        give_notice(asked.request, demand, now);
+      reporting_ = has_report = holds_report(asked.request);
     }
     if (fetch_ == fetch::none) {
       // Read again now that the workers' news is taken, or a worker freed just then is missed.
       if (const auto fresh = work_.current_demand(); !fresh.halted && !fresh.giving_back)
         asked.request.fetch = ledger_.credit_for(fresh.messages);
       fetch_ = asked.request.fetch.messages > 0 ? fetch::asked : fetch::none;
+      if (fetch_ == fetch::asked)
+        told_ = transports::notice::none;
     }
     if (has_report || asked.cancel_fetch || asked.request.fetch.messages > 0)
       post(receiver_, std::move(asked));
+  }
+
+  void give_notice(transports::exchange_request& request, const dispatcher::demand& demand,
+                   instant now) {
+    using enum transports::notice;
+    const auto due = demand.stop_by && ledger_.held() == 0 ? leave : pause;
+    if (std::exchange(told_, due) == due)
+      return;
+    request.notice = due;
+    // Nothing is at stake, so a broker that is down is not waited for long.
+    if (due == leave)
+      give_up_at_ = now + std::min<duration>(terms_.broker_timeout, 2s);
   }
 
   void write_dead_letters(instant now) {
@@ -188,7 +207,9 @@ private:
   }
 
   bool is_drained(instant now) const {
-    if (ledger_.held() == 0 && fetch_ == fetch::none)
+    const bool has_left =
+        !terms_.gives_notice || (told_ == transports::notice::leave && !reporting_);
+    if (ledger_.held() == 0 && fetch_ == fetch::none && has_left)
       return true;
     // Its cause has been logged, and waiting would not cure it.
     if (give_up_at_ && broker_needs_repair_)
@@ -211,6 +232,7 @@ private:
   caf::actor receiver_;
   alarm alarm_;
   fetch fetch_ = fetch::none;
+  transports::notice told_ = transports::notice::none;
   bool reporting_ = false;
   bool cannot_bury_ = false;
   bool broker_needs_repair_ = false;

@@ -19,7 +19,9 @@ transports::group_spec group_of(std::string_view destination, const listen_optio
                                 const settings& from) {
   const checks rules{from};
   if (!options.watch)
-    return {rules.destination(destination), rules.group(options.group)};
+    return {.destination = rules.destination(destination),
+            .name = rules.group(options.group),
+            .unnamed = options.group.empty()};
   if (!options.group.empty())
     throw usage_error{"a listener that sets `watch` belongs to no group; drop one of the two"};
   return {.destination = rules.destination(destination),
@@ -50,7 +52,7 @@ listener_terms::listener_terms(std::string_view destination, const listen_option
       most_in_flight{
           static_cast<std::size_t>(from.integer("mailroom.messaging.max-in-flight")),
           static_cast<std::size_t>(from.integer("mailroom.messaging.max-in-flight-size"))},
-      largest_payload{checks{from}.payload_size()} {
+      largest_payload{checks{from}.payload_size()}, gives_notice{supported.pushes} {
   const auto require = [this](bool holds, std::string_view rule) {
     if (!holds)
       throw usage_error{fmt::format("listener {}: {}", name(), rule)};

@@ -10,7 +10,12 @@ namespace mailroom::detail {
 class pace {
 public:
   /// An unstarted message that has waited this long was fetched by mistake.
-  static constexpr std::chrono::milliseconds longest_wait{100};
+  std::chrono::milliseconds longest_wait() const { return horizon_ * 5; }
+
+  /// A distant broker must be asked further ahead, or workers idle while a fetch is under way.
+  void record_round_trip(std::chrono::milliseconds taken) {
+    horizon_ = std::clamp(taken * 2, nearest, furthest);
+  }
 
   void record(std::chrono::nanoseconds call) {
     mean_ = calls_++ == 0 ? call : mean_ + (call - mean_) / 16;
@@ -20,13 +25,15 @@ public:
 
   /// The calls that the workers will get through in a moment. A few quick ones prove little.
   std::size_t calls_ahead(int workers) const {
-    const auto expected = horizon * workers / std::max(mean_, std::chrono::nanoseconds{1});
+    const auto expected = horizon_ * workers / std::max(mean_, std::chrono::nanoseconds{1});
     return static_cast<std::size_t>(std::min(expected, calls_ * 8));
   }
 
 private:
-  static constexpr std::chrono::milliseconds horizon{20};
+  static constexpr std::chrono::milliseconds nearest{20};
+  static constexpr std::chrono::milliseconds furthest{400};
 
+  std::chrono::milliseconds horizon_ = nearest;
   std::chrono::nanoseconds mean_{};
   std::int64_t calls_ = 0;
 };

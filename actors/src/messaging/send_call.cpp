@@ -103,8 +103,10 @@ void send_call::pack(std::string_view payload, const send_options& options) {
     if (options.expires)
       parts.expires_at = now + *options.expires;
   }
-  packed_.push_back(outlet_ && outlet_->compresses ? build_compressed(builder_, parts, compressed_)
-                                                   : builder_.build(parts));
+  auto packed = outlet_ && outlet_->compresses ? build_compressed(builder_, parts, compressed_)
+                                               : builder_.build(parts);
+  owner_.transport().check_send(packed);
+  packed_.push_back(std::move(packed));
 }
 
 void send_call::intercept(const proceed& send) {

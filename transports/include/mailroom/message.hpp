@@ -55,4 +55,17 @@ inline bool holds_dead_letters(std::string_view destination) {
   return destination.ends_with(dead_letter_suffix);
 }
 
+/// A request names where its reply is to go, and the reply names the request.
+inline constexpr std::string_view reply_to_header = "mailroom-reply-to";
+inline constexpr std::string_view correlation_header = "mailroom-correlation-id";
+
+/// A reply channel has one temporary group, and lasts only as long as that group: forgetting it, or
+/// its lapse, removes the destination whole. A send to one that is gone succeeds and stores
+/// nothing. `inspect` does not list them.
+inline constexpr std::string_view reply_channel_prefix = "mailroom.reply.";
+
+inline bool is_reply_channel(std::string_view destination) {
+  return destination.starts_with(reply_channel_prefix);
+}
+
 } // namespace mailroom

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -14,6 +15,7 @@
 namespace mailroom {
 
 using header_map = std::map<std::string, std::string, std::less<>>;
+using header_visitor = std::function<void(std::string_view name, std::string_view value)>;
 
 /// The parts of a message, for building one.
 struct message_parts {
@@ -40,6 +42,7 @@ public:
   std::span<const std::byte> bytes() const { return std::as_bytes(std::span{payload()}); }
   std::optional<std::string_view> header(std::string_view name) const;
   header_map headers() const;
+  void for_each_header(const header_visitor& visit) const;
 
   /// From 0 to 9; the higher goes first.
   int priority() const;

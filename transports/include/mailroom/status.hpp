@@ -18,6 +18,7 @@ struct group_status {
   std::optional<std::int64_t> waiting{}; // For a retry or a delay.
   std::optional<duration> oldest{};      // The age of the first that is ready or in flight, or 0.
   std::optional<std::int64_t> expired{}; // Since the group was declared.
+  std::optional<std::int64_t> lost{};    // Dropped unread by the broker's own retention.
 };
 
 struct destination_status {

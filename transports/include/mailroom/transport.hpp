@@ -19,12 +19,24 @@
 
 namespace mailroom::transports {
 
-/// An option that needs a missing capability is refused by name.
+/// An option that needs a missing capability is refused by name. The conformance suite runs the
+/// tests of those that are there.
 struct capabilities {
   bool durable = true; // Messages outlive the process, and other processes share them.
   bool ordered = true;
   bool delay = true;
   bool priority = true;
+  bool sequence = true;     // Messages of one key are first delivered in the order of their sends.
+  bool total_order = true;  // So are all the messages of a destination.
+  bool late_groups = true;  // A group or a watcher can start before messages that others finished.
+  bool retention = true;    // `retention.*` says how long those stay, and `browse` shows them.
+  bool timed_leases = true; // A lease is a time that is not renewed, and not a link that ends.
+  bool fencing = true;      // A holder that lost its lease cannot disturb the new one.
+  bool free_release = true; // A release, and a retry at no cost, leave the history as it was.
+  bool free_keys = true;    // With `ordered`, a waiting key holds up no other.
+  bool free_sharing = true; // Any listener of a group can take any message: none is bound to one.
+  bool exact_status = true; // `inspect` tells ready from in flight and waiting, at once.
+  bool pushes = false;      // Messages come ahead of fetches, so it is to be given each `notice`.
 };
 
 struct group_spec {
@@ -35,6 +47,8 @@ struct group_spec {
   /// Hidden from inspect(), no reason to count a message as read, and forgotten unless it is
   /// declared again within each lease.
   bool temporary = false;
+  /// The user named no group, so a broker with plain queues gives it the destination's own.
+  bool unnamed = false;
 };
 
 struct publication {
@@ -49,7 +63,7 @@ struct refusal {
 };
 
 /// Names one delivery of one message. It is void once the lease has passed to another holder, and
-/// it is good on any connection.
+/// it is good on any connection of its transport.
 struct receipt {
   std::int64_t lease = 0;
   std::int64_t item = 0;
@@ -103,12 +117,19 @@ struct subscription {
   std::optional<std::string> deduplicate_by{};
 };
 
-/// Applied in this order: settle, renew, fetch.
+enum class notice {
+  none,
+  pause, // It wants nothing until its next fetch, so what came ahead goes back to the group.
+  leave, // It has ended.
+};
+
+/// Applied in this order: settle, renew, notice, fetch.
 struct exchange_request {
   std::shared_ptr<const transports::subscription> subscription;
   std::vector<settlement> settle{};
   std::vector<receipt> renew{};
   credit fetch{};
+  transports::notice notice = notice::none;
 };
 
 struct exchange_reply {
@@ -117,6 +138,7 @@ struct exchange_reply {
   bool more = false;                // An empty fetch is worth repeating at once.
   std::optional<duration> next_due; // Of the messages that this exchange set waiting.
   std::int64_t duplicates = 0;      // That the inbox acknowledged in place of a listener.
+  duration round_trip{};            // Of a fetch, where that is long enough to plan for.
 };
 
 struct upkeep {
@@ -171,8 +193,10 @@ public:
   /// False if there was no such group.
   virtual bool forget(std::string_view destination, std::string_view group) = 0;
 
-  /// Some of the messages kept, in order, from a position on.
+  /// Some of the messages kept, in order, from a position on. A queue can show a message only by
+  /// hiding it from others, so its positions are good from a browse at 0 until end_browse.
   virtual page browse(std::string_view destination, std::int64_t from) = 0;
+  virtual void end_browse(std::string_view /*destination*/) {}
   /// Takes positions in rising order.
   virtual void remove(std::string_view destination, std::span<const std::int64_t> positions) = 0;
 
@@ -181,7 +205,8 @@ public:
   virtual std::vector<destination_status> inspect(std::string_view only) = 0;
 };
 
-/// Called from any thread. It must not block.
+/// Called from any thread. It must not block. An empty name says that leases may have been lost,
+/// so every listener renews at once.
 using waker = std::function<void(const std::string& destination)>;
 
 class database;
@@ -192,6 +217,10 @@ public:
   virtual ~transport() = default;
 
   virtual transports::capabilities capabilities() const = 0;
+  /// Each throws usage_error for what the broker could never take, or leave room to dead-letter.
+  /// They connect to nothing.
+  virtual void check_send(const message& /*outgoing*/) const {}
+  virtual void check_listen(const subscription& /*wanted*/) const {}
   /// Null unless it is an SQL database. The pointer is good as long as the transport is.
   virtual transports::database* database() { return nullptr; }
   /// The script that sets up an empty database, for a back end that has tables.

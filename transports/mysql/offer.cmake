@@ -1,0 +1,1 @@
+mailroom_offer_backend(mysql "libmariadb-dev" "MariaDB MODULE")

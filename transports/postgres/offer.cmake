@@ -1,0 +1,1 @@
+mailroom_offer_backend(postgres "libpq-dev" "PostgreSQL 14")

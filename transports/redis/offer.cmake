@@ -1,0 +1,1 @@
+mailroom_offer_backend(redis "libhiredis-dev libssl-dev" "Hiredis MODULE" "OpenSSL 3")
