@@ -1,4 +1,5 @@
-// The transport contract itself, below the listeners.
+// The transport contract itself, below the listeners. These tests step a broker call by call, which
+// one that pushes does not allow.
 
 #include <cstdlib>
 
@@ -87,6 +88,8 @@ private:
 };
 
 TEST_CASE_METHOD(sandbox, "rule 6: a holder whose lease passed on cannot disturb the new one") {
+  if (can().pushes)
+    return;
   client old_holder{with(short_lease), {{orders, "g"}}};
   client new_holder{with({{"messaging.db.poll", "20ms"}}), {{orders, "g"}}};
   old_holder.publish(texts{"x"});
@@ -109,6 +112,8 @@ TEST_CASE_METHOD(sandbox, "rule 6: a holder whose lease passed on cannot disturb
 }
 
 TEST_CASE_METHOD(sandbox, "a receipt is good once, so a settlement can be repeated") {
+  if (can().pushes)
+    return;
   client holder{with(), {{orders, "g"}}};
   holder.publish(texts{"x", "y"});
   const exchange_request release{.settle = {{holder.fetch().at(0).receipt, outcome::release}}};
@@ -121,6 +126,8 @@ TEST_CASE_METHOD(sandbox, "a receipt is good once, so a settlement can be repeat
 }
 
 TEST_CASE_METHOD(sandbox, "rule 6: a renewed lease stays while another lapses") {
+  if (can().pushes)
+    return;
   const overrides lease{{"messaging.lease", "600ms"}, {"messaging.db.poll", "20ms"}};
   client holder{with(lease), {{orders, "g"}}};
   holder.publish(texts{"renewed", "left"});
@@ -138,6 +145,8 @@ TEST_CASE_METHOD(sandbox, "rule 6: a renewed lease stays while another lapses") 
 }
 
 TEST_CASE_METHOD(sandbox, "rule 7: attempts, lapses and deaths are remembered apart") {
+  if (can().pushes)
+    return;
   client holder{with({{"messaging.lease", "100ms"}, {"messaging.db.poll", "20ms"}}),
                 {{orders, "g"}}};
   holder.publish(texts{"x"});
@@ -156,6 +165,8 @@ TEST_CASE_METHOD(sandbox, "rule 7: attempts, lapses and deaths are remembered ap
 }
 
 TEST_CASE_METHOD(sandbox, "a fetch keeps to its credit, and gives at least one message") {
+  if (can().pushes)
+    return;
   client reader{with(), {{orders, "g"}, can().ordered && GENERATE(false, true)}};
   reader.publish(numbered(std::string(5000, 'x'), 20));
   CHECK(reader.exchange({}).messages.empty());
@@ -167,6 +178,8 @@ TEST_CASE_METHOD(sandbox, "a fetch keeps to its credit, and gives at least one m
 }
 
 TEST_CASE_METHOD(sandbox, "after an empty fetch, the waker hears of new work") {
+  if (can().pushes)
+    return;
   client reader{with(), {{orders, "g"}, can().ordered}};
   client other{with(), {{orders, "g"}, can().ordered}};
   other.publish_parts({{.id = "1", .key = "k"}});
@@ -203,6 +216,8 @@ TEST_CASE_METHOD(sandbox, "after an empty fetch, the waker hears of new work") {
 }
 
 TEST_CASE_METHOD(sandbox, "removed messages are neither browsed nor delivered") {
+  if (can().pushes)
+    return;
   const auto dead = orders + ".dlq";
   client reader{with(), {{dead, "g"}}};
   reader.publish(numbered("m", 4));
@@ -219,7 +234,7 @@ TEST_CASE_METHOD(sandbox, "removed messages are neither browsed nor delivered") 
 }
 
 TEST_CASE_METHOD(sandbox, "rule 9: a group that becomes ordered runs its backlog in key order") {
-  if (!can().ordered || !can().delay)
+  if (!can().ordered || !can().delay || can().pushes)
     return;
   client plain{with(), {{orders, "g"}}};
   client ordered{with(), {{orders, "g"}, true}};
@@ -338,6 +353,8 @@ int pick(int limit) {
 }
 
 TEST_CASE_METHOD(sandbox, "any sequence of calls loses nothing, leases once and keeps key order") {
+  if (can().pushes)
+    return;
   ::setenv("RC_PARAMS", "seed=1 max_success=25", /*overwrite=*/0);
   // Retention takes all that it may, so that it would take too much if it could.
   const auto eager =

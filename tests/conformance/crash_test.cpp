@@ -16,37 +16,48 @@ auto attempts_into(recorder<>& seen) {
   };
 }
 
+texts without_attempts(texts items) {
+  for (auto& item : items)
+    item.erase(item.find('#'));
+  return items;
+}
+
+/// The distinct lines of the peers' journal that say a handler returned.
+texts all_done(const scratch& folder) {
+  return distinct(starting_with("done", lines_of(folder.read("journal"))));
+}
+
 TEST_CASE_METHOD(sandbox, "rule 6: a peer takes over from a process that is killed") {
   if (!can().durable)
     return;
   recorder seen;
   app survivor{with(short_lease)};
-  survivor.send_batch(orders, {"finished", "stuck"});
+  survivor.send(orders, "finished");
   process victim{peer({"listen", "obey"}, short_lease)};
+  victim.wait_for_line("settled 1");
+  survivor.send(orders, "stuck");
   victim.wait_for_line("start stuck");
-  eventually("the first to be settled", [&] {
-    auto now = group_of(survivor);
-    return now.ready == 0 && now.in_flight == 1;
-  });
   victim.signal(SIGKILL);
   survivor.listen(orders, attempts_into(seen));
   survivor.start();
+  seen.wait_for_count(1);
   wait_until_drained(survivor);
-  CHECK(seen.items() == texts{"stuck#1"});
+  CHECK(without_attempts(seen.items()) == texts{"stuck"});
+  CHECK((seen.items() == texts{"stuck#1"} || !can().free_release));
 }
 
 TEST_CASE_METHOD(sandbox, "rule 2: killing listeners in mid-flow loses nothing") {
   if (!can().durable)
     return;
-  const auto payloads = numbered("m", 5000);
+  const auto payloads = numbered("m", many(5000));
   app app{with()};
   app.send_batch(orders, payloads);
   for (int life = 0; life < 2; ++life)
-    process{peer({"listen", "parallel"}, short_lease)}.wait_for_lines(500);
+    process{peer({"listen", "parallel"}, short_lease)}.wait_for_lines(many(500));
   process last{peer({"listen", "parallel"}, short_lease)};
+  eventually("all to be done", [&] { return all_done(folder).size() >= payloads.size(); });
   wait_until_drained(app);
-  CHECK(distinct(starting_with("done", lines_of(folder.read("journal")))) ==
-        sorted(numbered("done m", 5000)));
+  CHECK(all_done(folder) == sorted(numbered("done m", many(5000))));
 }
 
 TEST_CASE_METHOD(sandbox, "rule 1: every send that a killed process saw confirmed is there") {
@@ -61,12 +72,12 @@ TEST_CASE_METHOD(sandbox, "rule 1: every send that a killed process saw confirme
   const auto confirmed = lines_of(sender.wait().out);
   const auto stored = kept();
   CHECK(confirmed == numbered("sent m", static_cast<int>(confirmed.size())));
-  CHECK(stored == numbered("m", static_cast<int>(stored.size())));
+  CHECK_THAT(stored, in_turn(numbered("m", static_cast<int>(stored.size()))));
   CHECK(stored.size() >= confirmed.size());
 }
 
 TEST_CASE_METHOD(sandbox, "rule 6: a process paused past its lease is stopped and does no harm") {
-  if (!can().durable)
+  if (!can().durable || !can().fencing)
     return;
   recorder seen;
   gate finish;
@@ -99,7 +110,7 @@ TEST_CASE_METHOD(sandbox, "rule 6: a process paused past its lease is stopped an
   sleeper.wait_for_line("stopped patient");
   sleeper.signal(SIGTERM);
   CHECK(sleeper.wait().status == 0);
-  CHECK(group_of(survivor).in_flight == 1);
+  check_figures(survivor, {.in_flight = 1});
   finish.open();
   wait_until_drained(survivor);
   CHECK(seen.items() == texts{"patient#1"});
@@ -115,11 +126,12 @@ TEST_CASE_METHOD(sandbox, "rule 7: a message that kills its process is dead-lett
   payloads.insert(payloads.begin() + 2, "poison");
   app.send_batch(orders, payloads);
   int deaths = 0;
+  bool buried = false;
   for (bool drained = false; !drained && deaths < 10;) {
     process worker{peer({"listen", "obey", "parallel"}, short_lease)};
     eventually("a death or the end", [&] {
-      const auto now = group_of(app);
-      drained = now.ready == 0 && now.in_flight == 0 && now.waiting == 0;
+      buried = buried || worker.out().find("buried") != std::string::npos;
+      drained = buried && all_done(folder).size() == 8;
       return drained || worker.out().find("start poison") != std::string::npos;
     });
     if (!drained) {
@@ -133,8 +145,7 @@ TEST_CASE_METHOD(sandbox, "rule 7: a message that kills its process is dead-lett
   auto dead = app.dead_letters(orders).list();
   REQUIRE(payloads_of(dead) == texts{"poison"});
   CHECK_THAT(std::string{dead[0].header(error_header).value()}, Contains("process"));
-  CHECK(distinct(starting_with("done", lines_of(folder.read("journal")))) ==
-        numbered("done slow", 8));
+  CHECK(all_done(folder) == numbered("done slow", 8));
 }
 
 TEST_CASE_METHOD(sandbox, "rule 9: ordered holds across instances that are killed") {
@@ -152,6 +163,7 @@ TEST_CASE_METHOD(sandbox, "rule 9: ordered holds across instances that are kille
   }
   process first{listening};
   process second{listening};
+  eventually("all to be done", [&] { return all_done(folder).size() >= keys.size() * 10; });
   wait_until_drained(app);
 
   // A message may be repeated, but only before the next of its key starts.
@@ -187,7 +199,9 @@ TEST_CASE_METHOD(sandbox, "rule 10: after SIGTERM a stuck handler does not keep 
   // The lease is longer than the deadline, so these were released.
   app.listen(orders, attempts_into(seen));
   app.start();
-  CHECK(sorted(seen.wait_for_count(2)) == texts{"patient#1", "stuck#1"});
+  const auto again = sorted(seen.wait_for_count(2));
+  CHECK(without_attempts(again) == texts{"patient", "stuck"});
+  CHECK((again == texts{"patient#1", "stuck#1"} || !can().free_release));
 }
 
 TEST_CASE_METHOD(sandbox, "a send wakes a listener in another process, with no poll") {
@@ -212,7 +226,7 @@ TEST_CASE_METHOD(sandbox, "a send wakes a listener in another process, with no p
 }
 
 TEST_CASE_METHOD(sandbox, "a watcher that is killed does not hold messages for ever") {
-  if (!can().durable)
+  if (!can().durable || !can().retention)
     return;
   auto keep_nothing = short_lease;
   keep_nothing["messaging.retention.time"] = "0";

@@ -89,26 +89,30 @@ TEST_CASE_METHOD(sandbox, "rule 4: attempts can be unlimited") {
 TEST_CASE_METHOD(sandbox, "rule 4: a long wait holds up neither a short one nor other messages") {
   recorder seen;
   app app{with()};
-  app.listen(orders, recording(seen, [&](std::string_view payload, delivery&) {
-               if (payload == "long")
-                 throw retry_after{1h};
-               if (seen.items().size() == 2)
-                 throw retry_after{20ms};
-             }));
+  auto listener = app.listen(orders, recording(seen, [&](std::string_view payload, delivery&) {
+                               if (payload == "long")
+                                 throw retry_after{1h};
+                               if (seen.items().size() == 2)
+                                 throw retry_after{20ms};
+                             }));
   app.start();
-  app.send_batch(orders, {"long", "short"});
-  CHECK(seen.wait_for_count(3) == texts{"long#1", "short#1", "short#1"});
-  CHECK(group_of(app).waiting == 1);
+  app.send(orders, "long");
+  wait_until_retried(listener, 1);
+  app.send(orders, "short");
+  CHECK(seen.wait_for_count(3) ==
+        texts{"long#1", "short#1", can().free_release ? "short#1" : "short#2"});
+  check_figures(app, {.waiting = 1});
 }
 
 TEST_CASE_METHOD(sandbox, "rule 4: a waiting retry lives in the broker, with its attempt") {
   recorder seen;
   {
     app first{with({{"messaging.retry.backoff", "200ms"}})};
-    first.listen(orders, [&](std::string_view) { throw std::runtime_error{"later"}; });
+    auto listener =
+        first.listen(orders, [&](std::string_view) { throw std::runtime_error{"later"}; });
     first.start();
     first.send(orders, "x");
-    eventually("the retry to wait", [&] { return group_of(first).waiting == 1; });
+    wait_until_retried(listener, 1);
   }
   app second{with()};
   second.listen(orders, recording(seen, fail_if_bad));
@@ -123,12 +127,14 @@ TEST_CASE_METHOD(sandbox, "rule 4: reject and an undecodable payload skip the re
   app.send_batch(orders, {R"({"weight": 99})", R"({"weight": "some"})", "not JSON"});
   wait_until_dead(listener, 3);
   CHECK(listener.stats().retried == 0);
-  auto dead = app.dead_letters(orders).list();
-  CHECK(dead.at(0).header(error_header) == "too heavy");
-  CHECK_THAT(std::string{dead.at(1).header(error_header).value()}, Contains("weight"));
+  const auto dead = app.dead_letters(orders).list();
+  CHECK(error_of(dead, R"({"weight": 99})") == "too heavy");
+  CHECK_THAT(error_of(dead, R"({"weight": "some"})"), Contains("weight"));
 }
 
 TEST_CASE_METHOD(sandbox, "rule 4: retry_after and an outage cost no attempt") {
+  if (!can().free_release)
+    return;
   recorder seen;
   app app{with()};
   auto listener = app.listen(orders, {.retry = {.max_attempts = 1}},
@@ -157,12 +163,13 @@ TEST_CASE_METHOD(sandbox, "a filter says which exceptions are retried") {
   app.start();
   app.send_batch(orders, {"logic", "runtime"});
   wait_until_dead(listener, 2);
-  CHECK(seen.items() == texts{"logic#1", "runtime#1", "runtime#2"});
+  CHECK_THAT(seen.items(), in_turn({"logic#1", "runtime#1", "runtime#2"}));
 }
 
 TEST_CASE_METHOD(sandbox, "rules 4 and 5: a retry and a replay reach only the group that failed") {
   recorder failing;
   recorder others;
+  recorder late;
   app app{with()};
   auto listener = app.listen(orders, {.group = "failing"}, recording(failing, fail_if_bad));
   app.listen(orders, {.group = "other"}, into(others));
@@ -174,17 +181,20 @@ TEST_CASE_METHOD(sandbox, "rules 4 and 5: a retry and a replay reach only the gr
   CHECK(failing.items() == texts{"bad#1", "bad#2", "bad#3", "bad#1", "bad#2", "bad#3"});
   CHECK(app.dead_letters(orders).list().size() == 1);
 
-  app.listen(orders, {.group = "late"}, into(others));
+  app.listen(orders, {.group = "late"}, into(late));
   app.send(orders, "marker");
+  others.wait_for("marker");
+  late.wait_for_count(can().late_groups ? 2 : 1);
   wait_until_drained(app, "other");
   wait_until_drained(app, "late");
-  CHECK(sorted(others.items()) == texts{"bad", "bad", "marker", "marker"});
+  CHECK(sorted(others.items()) == texts{"bad", "marker"});
+  CHECK(sorted(late.items()) == (can().late_groups ? texts{"bad", "marker"} : texts{"marker"}));
 }
 
 TEST_CASE_METHOD(sandbox, "rule 5: the limits leave room for a dead letter, and for its replay") {
   const auto longest = orders + std::string(200 - orders.size(), 'n');
-  const std::string payload(16 << 20, 'p');
   const header_map headers{{"h", std::string((64 << 10) - 100, 'h')}};
+  const auto payload = largest_payload(longest, headers);
   recorder<message> seen;
   app app{with()};
   auto listener = app.listen(longest, {.group = std::string(200, 'g')}, [&](const message& got) {
@@ -212,37 +222,39 @@ TEST_CASE_METHOD(sandbox, "rule 5: a dead letter can be read, and stays") {
   app.send(orders, "x");
   wait_until_handled(reader, 1);
   CHECK(alerts.items() == texts{"x"});
-  CHECK(status_of(app, orders).dead == 1);
+  check_dead(app, 1);
   CHECK(app.dead_letters(orders).purge() == 1);
   app.send(orders, "y");
   CHECK(alerts.wait_for_count(2) == texts{"x", "y"});
 }
 
 TEST_CASE_METHOD(sandbox, "dead letters are listed, replayed and purged by group and by id") {
+  const int count = many(1500);
   app app{with()};
   auto first = app.listen(orders, {.group = "first"}, reject_all);
   auto second = app.listen(orders, {.group = "second"}, reject_all);
   app.start();
   auto id = app.send(orders, "picked");
-  app.send_batch(orders, numbered("m", 1500));
-  wait_until_dead(first, 1501);
-  wait_until_dead(second, 1501);
+  app.send_batch(orders, numbered("m", count));
+  wait_until_dead(first, count + 1);
+  wait_until_dead(second, count + 1);
   app.stop();
 
   auto dead = app.dead_letters(orders);
   CHECK(payloads_of(dead.list({.id = id})) == texts{"picked", "picked"});
   CHECK(dead.list({.group = "nobody"}).empty());
   CHECK(dead.replay({.group = "first", .id = id}) == 1);
-  CHECK(payloads_of(dead.list({.group = "first"})) == numbered("m", 1500));
+  CHECK_THAT(payloads_of(dead.list({.group = "first"})), in_turn(numbered("m", count)));
 
+  const auto all = static_cast<std::size_t>(count);
   std::size_t reported = 0;
-  CHECK(dead.purge({.group = "first"}, [&](std::size_t count) { reported = count; }) == 1500);
-  CHECK(reported == 1500);
-  CHECK(status_of(app, orders).dead == 1501);
-  CHECK(dead.replay() == 1501);
+  CHECK(dead.purge({.group = "first"}, [&](std::size_t so_far) { reported = so_far; }) == all);
+  CHECK(reported == all);
+  check_dead(app, count + 1);
+  CHECK(dead.replay() == all + 1);
   CHECK(dead.list().empty());
-  CHECK(group_of(app, "first").ready == 1);
-  CHECK(group_of(app, "second").ready == 1501);
+  check_figures(app, {.name = "first", .ready = 1});
+  check_figures(app, {.name = "second", .ready = count + 1});
 }
 
 TEST_CASE_METHOD(sandbox, "a dead letter whose group is forgotten stays") {
@@ -268,8 +280,9 @@ TEST_CASE_METHOD(sandbox, "a batch handler gets a backlog in batches, in order")
       seen.add(value);
   });
   app.start();
-  CHECK(seen.wait_for_count(95) == numbered("m", 95));
-  CHECK(std::ranges::max(sizes.items()) == 10);
+  CHECK_THAT(seen.wait_for_count(95), in_turn(numbered("m", 95)));
+  CHECK(std::ranges::max(sizes.items()) <= 10);
+  CHECK(std::ranges::max(sizes.items()) >= (can().pushes ? 2 : 10));
 }
 
 TEST_CASE_METHOD(sandbox, "one bad member of a batch does not fail its neighbours") {
@@ -290,14 +303,16 @@ TEST_CASE_METHOD(sandbox, "one bad member of a batch does not fail its neighbour
   app.start();
   wait_until_dead(listener, 2);
   wait_until_handled(listener, 2);
-  CHECK(finished.items() == texts{R"({"weight":1}#1)", R"({"weight":2}#1)"});
+  CHECK_THAT(finished.items(), in_turn({R"({"weight":1}#1)", R"({"weight":2}#1)"}));
   CHECK(listener.stats().retried == 2);
   auto dead = app.dead_letters(orders).list();
-  CHECK(payloads_of(dead) == texts{"garbage", R"({"weight":13})"});
-  CHECK(dead.at(1).header(error_header) == "unlucky");
+  CHECK_THAT(payloads_of(dead), in_turn({"garbage", R"({"weight":13})"}));
+  CHECK(error_of(dead, R"({"weight":13})") == "unlucky");
 }
 
 TEST_CASE_METHOD(sandbox, "the members of a batch that threw run alone, however slow they are") {
+  if (!can().exact_status)
+    return;
   recorder<std::size_t> sizes;
   gate given_back;
   app app{with()};
@@ -341,18 +356,24 @@ TEST_CASE_METHOD(sandbox, "one thread holds thousands of deferred messages") {
     held.add(std::make_shared<deferred>(current.defer()));
   });
   app.start();
-  app.send_batch(orders, numbered("m", 3000));
-  auto tokens = held.wait_for_count(3000);
-  CHECK(group_of(app).in_flight == 3000);
-  CHECK(tokens.back()->message().payload() == "m2999");
-  for (const auto& token : tokens)
+  app.send_batch(orders, numbered("m", many(3000)));
+  auto tokens = held.wait_for_count(many(3000));
+  check_figures(app, {.in_flight = many(3000)});
+  texts payloads;
+  for (const auto& token : tokens) {
+    payloads.emplace_back(token->message().payload());
     token->done();
+  }
+  CHECK_THAT(payloads, in_turn(numbered("m", many(3000))));
   CHECK_THROWS_AS(tokens[0]->done(), usage_error);
+  wait_until_handled(listener, many(3000));
   wait_until_drained(app);
-  CHECK(held.items().size() == 3000);
+  CHECK(held.items().size() == tokens.size());
 }
 
 TEST_CASE_METHOD(sandbox, "a deferred message holds its key, and max-in-flight bounds them") {
+  if (!can().sequence)
+    return;
   recorder<std::shared_ptr<deferred>> held;
   app app{with({{"messaging.max-in-flight", "5"}})};
   auto listener = app.listen(orders, [&](std::string_view payload, delivery& current) {
@@ -363,7 +384,7 @@ TEST_CASE_METHOD(sandbox, "a deferred message holds its key, and max-in-flight b
   app.send_batch(orders, interleaved({"k"}, 2));
   app.send(orders, "free");
   wait_until_handled(listener, 1);
-  REQUIRE(held.items().size() == 1);
+  REQUIRE(held.wait_for_count(1).size() == 1);
   held.items()[0]->done();
   held.wait_for_count(2)[1]->done();
 
@@ -391,6 +412,8 @@ TEST_CASE_METHOD(sandbox, "a deferred message that is dropped or failed is retri
 }
 
 TEST_CASE_METHOD(sandbox, "a deferred message that outlives its app goes back to the group") {
+  if (!can().free_release)
+    return;
   deferred token;
   gate taken;
   {

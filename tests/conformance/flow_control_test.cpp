@@ -26,6 +26,8 @@ std::string outage_in(Call call) {
 }
 
 TEST_CASE_METHOD(sandbox, "at max-backlog each kind of send fails, naming the slow group") {
+  if (!can().exact_status)
+    return;
   const auto setting = "messaging.destinations." + orders + ".max-backlog";
   app sender{with({{setting, "3"}, {"messaging.timeout", "500ms"}})};
   app workers{with()};
@@ -48,6 +50,8 @@ TEST_CASE_METHOD(sandbox, "at max-backlog each kind of send fails, naming the sl
 }
 
 TEST_CASE_METHOD(sandbox, "with no group all that is kept is backlog, queued sends included") {
+  if (!can().exact_status)
+    return;
   app sender{with(limited_to(50, "500ms"))};
   std::vector<std::future<std::string>> sends;
   for (const auto& payload : numbered("", 51))
@@ -58,6 +62,8 @@ TEST_CASE_METHOD(sandbox, "with no group all that is kept is backlog, queued sen
 }
 
 TEST_CASE_METHOD(sandbox, "threads and long batches keep under max-backlog, and in order") {
+  if (!can().exact_status)
+    return;
   constexpr int limit = 8;
   recorder seen;
   recorder<std::int64_t> backlogs;
@@ -84,6 +90,8 @@ TEST_CASE_METHOD(sandbox, "threads and long batches keep under max-backlog, and 
 }
 
 TEST_CASE_METHOD(sandbox, "a handler held back by max-backlog loses no attempt") {
+  if (!can().exact_status)
+    return;
   const auto next = orders + "-next";
   recorder<int> attempts;
   recorder seen;
@@ -111,7 +119,7 @@ TEST_CASE_METHOD(sandbox, "max-backlog holds back no dead letter and no replay")
   wait_until_dead(listener, 5);
   app.stop();
   CHECK(app.dead_letters(orders).replay() == 5);
-  CHECK(group_of(app).ready == 5);
+  check_figures(app, {.ready = 5});
 }
 
 std::atomic<int> inspections;
@@ -189,15 +197,18 @@ TEST_CASE_METHOD(sandbox, "payloads worth it are compressed, and any receiver re
   for (const auto& payload : payloads)
     sender.send(orders, payload, options);
   auto stored = kept();
-  CHECK(stored.at(0).size() < 100);
-  stored.front() = wordy;
-  CHECK(stored == payloads);
+  const auto frame = std::ranges::find_if(
+      stored, [&](const auto& next) { return std::ranges::count(payloads, next) == 0; });
+  REQUIRE(frame != stored.end());
+  CHECK(frame->size() < 100);
+  *frame = wordy;
+  CHECK_THAT(stored, in_turn(payloads));
 
   recorder<message> seen;
   app receiver{with()};
   receiver.listen(orders, [&](const message& received) { seen.add(received); });
   receiver.start();
-  CHECK(payloads_of(seen.wait_for_count(4)) == payloads);
+  CHECK_THAT(payloads_of(seen.wait_for_count(4)), in_turn(payloads));
   for (const auto& received : seen.items()) {
     CHECK(received.headers() == options.headers);
     CHECK(received.key() == "ada");
@@ -216,6 +227,7 @@ TEST_CASE_METHOD(sandbox, "a compressed message can be deferred, buried and repl
   });
   app.start();
   app.send(orders, wordy);
+  seen.wait_for_count(1);
   app.send(orders, "after");
   seen.wait_for_count(2);
   auto token = held.get_future().get();
@@ -255,12 +267,13 @@ TEST_CASE_METHOD(sandbox, "a frame that cannot be read is buried whole, and alon
   app.start();
   wait_until_dead(listener, 5);
   wait_until_handled(listener, 3);
-  CHECK(seen.items() == texts{wordy, "xxx", "plain"});
+  CHECK_THAT(seen.items(), in_turn({wordy, "xxx", "plain"}));
   const auto letters = app.dead_letters(orders).list();
-  REQUIRE(payloads_of(letters) == texts{bad[0], bad[1], bad[2], bad[3], frame});
+  const texts buried{bad[0], bad[1], bad[2], bad[3], frame};
+  REQUIRE_THAT(payloads_of(letters), in_turn(buried));
   const texts causes{"damaged", "damaged", "damaged", "limits.payload", "other than zstd"};
   for (std::size_t index = 0; index < causes.size(); ++index) {
-    CHECK_THAT(std::string{*letters[index].header(error_header)}, Contains(causes[index]));
+    CHECK_THAT(error_of(letters, buried[index]), Contains(causes[index]));
     CHECK_FALSE(letters[index].header("mailroom-encoding"));
   }
 }
@@ -289,7 +302,8 @@ TEST_CASE_METHOD(sandbox, "a batch expands to no more than max-in-flight-size") 
   auto listener = app.listen_batch(orders, [&](batch<message>& all) { sizes.add(all.size()); });
   app.start();
   wait_until_handled(listener, 20);
-  CHECK(std::ranges::max(sizes.items()) == 3);
+  CHECK(std::ranges::max(sizes.items()) <= 3);
+  CHECK((std::ranges::max(sizes.items()) == 3 || can().pushes));
 }
 
 TEST_CASE_METHOD(sandbox, "the header that marks compression is refused") {

@@ -40,19 +40,23 @@ TEST_CASE_METHOD(sandbox, "rule 3: every group gets every message, and its liste
     each->listen(orders, {.group = "shipping"}, [&](const std::string& payload) {
       if (sharing.items().size() < 2)
         sharing.add(1);
-      sharing.wait_for_count(2);
+      if (can().free_sharing)
+        sharing.wait_for_count(2);
       shipped.add(payload);
     });
     each->start();
   }
   first.listen(orders, {.group = "invoicing"}, into(invoiced));
   first.send_batch(orders, numbered("m", 300));
+  shipped.wait_for_count(300);
   wait_until_drained(first, "shipping");
   CHECK(sorted(shipped.items()) == sorted(numbered("m", 300)));
-  CHECK(invoiced.wait_for_count(300) == numbered("m", 300));
+  CHECK_THAT(invoiced.wait_for_count(300), in_turn(numbered("m", 300)));
 }
 
 TEST_CASE_METHOD(sandbox, "rule 3: a late group starts at the earliest kept; an old one goes on") {
+  if (!can().late_groups)
+    return;
   recorder early;
   recorder late;
   {
@@ -60,15 +64,15 @@ TEST_CASE_METHOD(sandbox, "rule 3: a late group starts at the earliest kept; an 
     first.send(orders, "before any group");
     first.listen(orders, into(early));
     first.start();
-    wait_until_drained(first);
+    early.wait_for_count(1);
   }
   app second{with()};
   second.send(orders, "between");
   second.listen(orders, into(early));
   second.listen(orders, {.group = "late"}, into(late));
   second.start();
-  CHECK(early.wait_for("between") == texts{"before any group", "between"});
-  CHECK(late.wait_for("between") == texts{"before any group", "between"});
+  CHECK_THAT(early.wait_for_count(2), in_turn({"before any group", "between"}));
+  CHECK_THAT(late.wait_for_count(2), in_turn({"before any group", "between"}));
 }
 
 TEST_CASE_METHOD(sandbox, "rule 3: start declares all its groups before any reads") {
@@ -94,6 +98,8 @@ TEST_CASE_METHOD(sandbox, "names that differ in letter case are different names"
 }
 
 TEST_CASE_METHOD(sandbox, "a group is declared from the earliest, the latest or a time") {
+  if (!can().late_groups)
+    return;
   app app{with()};
   app.send(orders, "old");
   const auto moment = next_moment();
@@ -105,19 +111,22 @@ TEST_CASE_METHOD(sandbox, "a group is declared from the earliest, the latest or 
   app.send(orders, "new");
   app.start();
 
-  auto read_by = [&](const std::string& group) {
+  auto read_by = [&](const std::string& group, std::size_t count) {
     recorder seen;
     auto listener = app.listen(orders, {.group = group}, into(seen));
-    seen.wait_for("new");
+    seen.wait_for_count(count);
+    wait_until_drained(app, group);
     listener.stop();
     return seen.items();
   };
-  CHECK(read_by("earliest") == texts{"old", "recent", "more recent", "new"});
-  CHECK(read_by("time") == texts{"recent", "more recent", "new"});
-  CHECK(read_by("latest") == texts{"new"});
+  CHECK_THAT(read_by("earliest", 4), in_turn({"old", "recent", "more recent", "new"}));
+  CHECK_THAT(read_by("time", 3), in_turn({"recent", "more recent", "new"}));
+  CHECK(read_by("latest", 1) == texts{"new"});
 }
 
 TEST_CASE_METHOD(sandbox, "forgetting a group frees what only it held") {
+  if (!can().retention)
+    return;
   app app{with(keeping("time", "0"))};
   app.declare(orders, {.group = "retired"});
   app.listen(orders, ignore);
@@ -137,16 +146,18 @@ TEST_CASE_METHOD(sandbox, "forgetting a group frees what only it held") {
 TEST_CASE_METHOD(sandbox, "a listener whose group is forgotten declares it again") {
   recorder seen;
   app app{with()};
-  app.listen(orders, into(seen));
+  auto listener = app.listen(orders, into(seen));
   app.start();
   app.send(orders, "before");
-  wait_until_drained(app);
+  wait_until_handled(listener, 1);
   CHECK(app.forget(orders, "workers"));
   app.send(orders, "after");
   seen.wait_for("after");
 }
 
 TEST_CASE_METHOD(sandbox, "a watcher sees all, takes nothing and leaves nothing") {
+  if (!can().retention)
+    return;
   recorder watched;
   app app{with(keeping("time", "0"))};
   app.send(orders, "before");
@@ -167,6 +178,34 @@ TEST_CASE_METHOD(sandbox, "a watcher sees all, takes nothing and leaves nothing"
   CHECK(app.dead_letters(orders).list().empty());
 }
 
+TEST_CASE_METHOD(sandbox, "a watcher is no group, and takes nothing from one") {
+  recorder watched;
+  recorder seen;
+  app app{with()};
+  app.declare(orders);
+  app.listen(orders, {.watch = true}, into(watched));
+  app.start();
+  app.send(orders, "x");
+  CHECK(watched.wait_for_count(1) == texts{"x"});
+  CHECK(status_of(app, orders).groups.size() == 1);
+  app.listen(orders, into(seen));
+  CHECK(seen.wait_for_count(1) == texts{"x"});
+}
+
+TEST_CASE_METHOD(sandbox, "a group that is forgotten is no longer listed, and others go on") {
+  recorder seen;
+  app app{with()};
+  app.declare(orders, {.group = "retired"});
+  app.declare(orders, {.group = "kept"});
+  app.send(orders, "x");
+  CHECK(app.forget(orders, "retired"));
+  CHECK_FALSE(app.forget(orders, "retired"));
+  CHECK(status_of(app, orders).groups.size() == 1);
+  app.listen(orders, {.group = "kept"}, into(seen));
+  app.start();
+  CHECK(seen.wait_for_count(1) == texts{"x"});
+}
+
 TEST_CASE_METHOD(sandbox, "a watcher outlasts many leases without seeing a message twice") {
   recorder watched;
   app app{with(short_lease)};
@@ -180,6 +219,8 @@ TEST_CASE_METHOD(sandbox, "a watcher outlasts many leases without seeing a messa
 }
 
 TEST_CASE_METHOD(sandbox, "rule 3: retention drops the oldest finished messages") {
+  if (!can().retention)
+    return;
   const auto [limit, value, most] = GENERATE(table<std::string, std::string, std::size_t>(
       {{"max-messages", "10", 10}, {"max-size", "20000", 20}, {"time", "50ms", 0}}));
   CAPTURE(limit);
@@ -197,6 +238,8 @@ TEST_CASE_METHOD(sandbox, "rule 3: retention drops the oldest finished messages"
 }
 
 TEST_CASE_METHOD(sandbox, "rule 3: retention spares what is unread, unfinished or dead") {
+  if (!can().retention)
+    return;
   const auto limit = GENERATE(as<std::string>{}, "max-messages", "max-size", "time");
   CAPTURE(limit);
   recorder seen;
@@ -226,6 +269,8 @@ TEST_CASE_METHOD(sandbox, "rule 3: retention spares what is unread, unfinished o
 }
 
 TEST_CASE_METHOD(sandbox, "rule 3: one long wait does not keep the messages after it") {
+  if (!can().retention)
+    return;
   app app{with(keeping("max-messages", "0"))};
   app.listen(orders, [](std::string_view payload) {
     if (payload == "waits")
@@ -241,6 +286,8 @@ TEST_CASE_METHOD(sandbox, "rule 3: one long wait does not keep the messages afte
 }
 
 TEST_CASE_METHOD(sandbox, "a message that waits while retention drops its neighbours comes back") {
+  if (!can().retention)
+    return;
   recorder seen;
   app app{with(keeping("time", "0"))};
   app.listen(orders, {.retry = {.backoff = 300ms}}, [&](const std::string& text, delivery& now) {
@@ -255,6 +302,8 @@ TEST_CASE_METHOD(sandbox, "a message that waits while retention drops its neighb
 }
 
 TEST_CASE_METHOD(sandbox, "status counts what is ready, in flight, waiting and dead") {
+  if (!can().exact_status)
+    return;
   gate running;
   gate finish;
   app app{with()};

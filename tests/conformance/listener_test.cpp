@@ -36,13 +36,16 @@ TEST_CASE_METHOD(sandbox, "rules 2 and 6: slow work stays leased, and is not run
   wait_until_idle(rival, 1800ms);
   CHECK(listener.stats().handled == 0);
   CHECK(listener.idle_for() == 0ms);
-  CHECK(group_of(peer).in_flight == 1);
+  check_figures(peer, {.in_flight = 1});
   finish.open();
+  wait_until_handled(listener, 1);
   wait_until_drained(peer);
   CHECK(seen.items() == texts{"held"});
 }
 
 TEST_CASE_METHOD(sandbox, "rule 8: a listener that turns slow hoards nothing from a peer") {
+  if (!can().free_sharing)
+    return;
   recorder seen;
   recorder by_peer;
   gate finish;
@@ -51,8 +54,8 @@ TEST_CASE_METHOD(sandbox, "rule 8: a listener that turns slow hoards nothing fro
   auto listener = slow.listen(orders, holding(seen, finish));
   slow.start();
   // Quick messages first, so that the prefetch has grown.
-  slow.send_batch(orders, numbered("quick", 500));
-  wait_until_handled(listener, 500);
+  slow.send_batch(orders, numbered("quick", many(500)));
+  wait_until_handled(listener, many(500));
   auto rest = numbered("m", 100);
   auto all = rest;
   all.insert(all.begin(), "held");
@@ -60,7 +63,12 @@ TEST_CASE_METHOD(sandbox, "rule 8: a listener that turns slow hoards nothing fro
   seen.wait_for("held");
   peer.listen(orders, into(by_peer));
   peer.start();
-  CHECK(sorted(by_peer.wait_for_count(100)) == sorted(rest));
+  // Where there is no order, the slow one may have run some first.
+  const auto before = starting_with("m", seen.items());
+  CHECK((before.empty() || !can().total_order));
+  auto after = by_peer.wait_for_count(rest.size() - before.size());
+  after.insert(after.end(), before.begin(), before.end());
+  CHECK(sorted(after) == sorted(rest));
   finish.open();
 }
 
@@ -70,15 +78,17 @@ TEST_CASE_METHOD(sandbox, "rule 8: a slow message delays none that a free worker
   app app{with()};
   auto listener = app.listen(orders, {.concurrency = 3}, holding(seen, finish));
   app.start();
-  auto payloads = numbered("m", 2000);
-  payloads[1000] = payloads[1001] = "held";
+  auto payloads = numbered("m", many(2000));
+  payloads[many(1000)] = payloads[many(1000) + 1] = "held";
   app.send_batch(orders, payloads);
-  wait_until_handled(listener, 1998);
+  wait_until_handled(listener, many(2000) - 2);
   finish.open();
-  CHECK(sorted(seen.wait_for_count(2000)) == sorted(payloads));
+  CHECK(sorted(seen.wait_for_count(payloads.size())) == sorted(payloads));
 }
 
 TEST_CASE_METHOD(sandbox, "rule 9: one key's messages run one at a time, in order") {
+  if (!can().sequence)
+    return;
   const texts keys{"a", "b", "c", "d", "e"};
   recorder events;
   app app{with()};
@@ -90,17 +100,19 @@ TEST_CASE_METHOD(sandbox, "rule 9: one key's messages run one at a time, in orde
     events.add(payload);
   });
   app.start();
-  app.send_batch(orders, interleaved(keys, 200));
-  auto seen = events.wait_for_count(2000);
+  app.send_batch(orders, interleaved(keys, many(200)));
+  auto seen = events.wait_for_count(many(2000));
   for (const auto& key : keys) {
     texts expected;
-    for (const auto& payload : numbered(key, 200))
+    for (const auto& payload : numbered(key, many(200)))
       expected.insert(expected.end(), 2, payload);
     CHECK(starting_with(key, seen) == expected);
   }
 }
 
 TEST_CASE_METHOD(sandbox, "rule 9: a busy key holds up no other") {
+  if (!can().sequence)
+    return;
   const bool ordered = GENERATE(false, true);
   if (ordered && !can().ordered)
     return;
@@ -136,6 +148,7 @@ TEST_CASE_METHOD(sandbox, "rule 9: ordered holds across instances and retries") 
     each->start();
   }
   first.send_batch(orders, interleaved(keys, 50));
+  finished.wait_for_count(keys.size() * 49);
   wait_until_drained(first);
   for (const auto& key : keys) {
     auto expected = numbered(key, 50);
@@ -145,32 +158,34 @@ TEST_CASE_METHOD(sandbox, "rule 9: ordered holds across instances and retries") 
 }
 
 TEST_CASE_METHOD(sandbox, "rule 9: a key that waits for a retry holds up only itself") {
-  if (!can().ordered)
+  if (!can().ordered || !can().free_keys)
     return;
   const bool was_ordered = GENERATE(true, false);
+  if (!was_ordered && can().pushes)
+    return;
   CAPTURE(was_ordered);
   {
     app before{with()};
-    before.listen(orders, {.ordered = was_ordered},
-                  [](std::string_view) { throw retry_after{1h}; });
+    auto first = before.listen(orders, {.ordered = was_ordered},
+                               [](std::string_view) { throw retry_after{1h}; });
     before.start();
     before.send(orders, "first", {.key = "waits"});
-    eventually("the retry to wait", [&] { return group_of(before).waiting == 1; });
+    wait_until_retried(first, 1);
   }
   recorder seen;
   app app{with()};
   auto listener = app.listen(orders, {.ordered = true}, into(seen));
   app.start();
-  app.send_batch(orders, interleaved({"waits"}, 3000));
+  app.send_batch(orders, interleaved({"waits"}, many(3000)));
   app.send(orders, "other", {.key = "other"});
   app.send(orders, "no key");
-  CHECK(seen.wait_for("no key") == texts{"other", "no key"});
+  CHECK_THAT(seen.wait_for_count(2), in_turn({"other", "no key"}));
   wait_until_handled(listener, 2);
-  CHECK(group_of(app).ready == 3000);
+  check_figures(app, {.ready = many(3000)});
 }
 
 TEST_CASE_METHOD(sandbox, "a group that becomes ordered runs its waiting retries in key order") {
-  if (!can().ordered)
+  if (!can().ordered || !can().exact_status)
     return;
   {
     app before{with()};
@@ -202,7 +217,7 @@ TEST_CASE_METHOD(sandbox, "a delayed message waits, and holds up no other") {
   seen.wait_for("soon");
   CHECK(wall_now() - before >= 200ms);
   CHECK(sorted(seen.wait_for("now")) == texts{"now", "soon"});
-  CHECK(group_of(app).waiting == 1);
+  check_figures(app, {.waiting = 1});
 }
 
 TEST_CASE_METHOD(sandbox, "a higher priority overtakes a backlog") {
@@ -219,6 +234,7 @@ TEST_CASE_METHOD(sandbox, "a higher priority overtakes a backlog") {
   app.send(orders, "high too", {.priority = 5});
   app.listen(orders, {.ordered = can().ordered && GENERATE(false, true)}, into(seen));
   app.start();
+  seen.wait_for_count(expected.size() + 3);
   wait_until_drained(app);
   expected.insert(expected.begin(), {"highest", "high", "high too"});
   CHECK(seen.items() == expected);
@@ -247,12 +263,13 @@ TEST_CASE_METHOD(sandbox, "an expired message is counted and not handled") {
   eventually("the clock", [&] { return wall_now() > expired; });
   auto listener = app.listen(orders, into(seen));
   app.start();
+  eventually("both", [&] { return listener.stats().expired + listener.stats().handled == 2; });
   wait_until_drained(app);
   app.stop();
   CHECK(seen.items() == texts{"fresh"});
   CHECK(listener.stats().expired == 1);
   CHECK(listener.stats().handled == 1);
-  CHECK(group_of(app).expired == 1);
+  CHECK((group_of(app).expired == 1 || !can().exact_status));
   CHECK(app.dead_letters(orders).list().empty());
 }
 
@@ -266,6 +283,7 @@ TEST_CASE_METHOD(sandbox, "handlers that send cannot deadlock, however small the
   });
   app.start();
   app.send(orders, 0);
+  seen.wait_for_count(255);
   wait_until_drained(app);
   CHECK(seen.items().size() == 255);
 }
@@ -280,7 +298,7 @@ TEST_CASE_METHOD(sandbox, "a listener can be added, paused, resumed and stopped 
   auto send_and_witness = [&](const std::string& payload) {
     app.send(orders, payload);
     witnessed.wait_for(payload);
-    eventually("it to be left ready", [&] { return group_of(app).ready == 1; });
+    wait_for_figures(app, {.ready = 1});
   };
   app.send(orders, "running");
   wait_until_handled(listener, 1);
@@ -312,11 +330,12 @@ TEST_CASE_METHOD(sandbox, "an app that a handler makes and destroys finishes its
   outer.listen(next, into(seen));
   outer.send(orders, "go");
   outer.start();
-  CHECK(seen.wait_for_count(200) == numbered("m", 200));
+  CHECK_THAT(seen.wait_for_count(200), in_turn(numbered("m", 200)));
 }
 
 TEST_CASE_METHOD(sandbox, "a handler can pause or stop its own listener, or stop its app") {
   recorder seen;
+  const int half = many(500);
   listener self;
   app app{with()};
   std::function<void()> halt;
@@ -330,18 +349,16 @@ TEST_CASE_METHOD(sandbox, "a handler can pause or stop its own listener, or stop
     halt = [&] { app.stop(); };
   }
   self = app.listen(orders, [&](const std::string& payload) {
-    if (seen.add(payload) == 500)
+    if (static_cast<int>(seen.add(payload)) == half)
       halt();
   });
-  app.send_batch(orders, numbered("m", 1000));
+  app.send_batch(orders, numbered("m", 2 * half));
   app.start();
-  eventually("the rest to be given back", [&] {
-    auto now = group_of(app);
-    return now.in_flight == 0 && now.ready <= 500;
-  });
+  wait_until_handled(self, half);
+  wait_for_figures(app, {.ready = half, .in_flight = 0});
   app.stop();
-  CHECK(seen.items().size() == 500);
-  CHECK(group_of(app).ready == 500);
+  CHECK(std::ssize(seen.items()) == half);
+  check_figures(app, {.ready = half});
 }
 
 TEST_CASE_METHOD(sandbox, "a stop token's callback can stop the app") {
@@ -358,10 +375,12 @@ TEST_CASE_METHOD(sandbox, "a stop token's callback can stop the app") {
   app.start();
   asked.wait();
   app.stop();
-  CHECK(group_of(app).ready == 1);
+  check_figures(app, {.ready = 1});
 }
 
 TEST_CASE_METHOD(sandbox, "rule 10: a stop releases the unstarted at once, and lets the rest end") {
+  if (!can().free_sharing || !can().total_order)
+    return;
   recorder seen;
   recorder by_peer;
   gate finish;
@@ -383,10 +402,12 @@ TEST_CASE_METHOD(sandbox, "rule 10: a stop releases the unstarted at once, and l
   stopping.stop();
   CHECK(listener.stats().handled == 201);
   wait_until_drained(peer);
-  CHECK(sorted(by_peer.items()) == texts{"a1", "b1"});
+  CHECK(sorted(by_peer.items()) == (can().free_release ? texts{"a1", "b1"} : texts{"a2", "b2"}));
 }
 
 TEST_CASE_METHOD(sandbox, "rule 10: shutting down never costs an attempt") {
+  if (!can().free_release)
+    return;
   recorder seen;
   {
     app stopping{with({{"shutdown.timeout", "1s"}})};

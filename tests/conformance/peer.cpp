@@ -3,6 +3,9 @@
 //   peer DESTINATION send             sends each input line; prints `sent LINE` or `failed WHY`
 //   peer DESTINATION listen [WORD]... prints `ready`, then `start PAYLOAD` and `done PAYLOAD`
 //
+// It also prints `settled 1` and `buried`, once each, when the broker has confirmed the first
+// message that was handled and the first that went to the dead letters.
+//
 // The words are `ordered`, `watch`, `parallel` (four workers) and `obey`. A peer that obeys acts
 // on the start of each payload: see `obey`. What it prints also goes to the file `journal`, which
 // gives one order to the events of all peers.
@@ -63,7 +66,7 @@ int send_lines(mailroom::app& app, const std::string& destination) {
 }
 
 int listen(mailroom::app& app, const std::string& destination, const std::set<std::string>& words) {
-  app.listen(
+  const auto listener = app.listen(
       destination,
       {.concurrency = words.contains("parallel") ? 4 : 1,
        .ordered = words.contains("ordered"),
@@ -75,8 +78,14 @@ int listen(mailroom::app& app, const std::string& destination, const std::set<st
         say("done " + payload);
       });
   std::once_flag started;
+  std::once_flag settled;
+  std::once_flag buried;
   return app.run([&] {
     std::call_once(started, say, "ready");
+    if (listener.stats().handled > 0)
+      std::call_once(settled, say, "settled 1");
+    if (listener.stats().dead > 0)
+      std::call_once(buried, say, "buried");
     return false;
   });
 }

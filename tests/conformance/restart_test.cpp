@@ -93,8 +93,9 @@ TEST_CASE_METHOD(sandbox, "killing any actor under traffic restarts it and loses
     }
     sender.wait_for_more();
     const auto confirmed = sorted(sender.finish());
+    eventually("every confirmed send",
+               [&] { return std::ranges::includes(distinct(finished.items()), confirmed); });
     wait_until_drained(app);
-    CHECK(std::ranges::includes(distinct(finished.items()), confirmed));
     CHECK(app.dead_letters(orders).list().empty());
     CHECK(paths_of(app) == actors);
   }
@@ -105,7 +106,7 @@ TEST_CASE_METHOD(sandbox, "a handler that is running when an actor is killed is 
   recorder seen;
   gate finish;
   app app{with({{"messaging.lease", "2s"}})};
-  app.listen(orders, {.concurrency = 2}, [&](const std::string& payload) {
+  auto listener = app.listen(orders, {.concurrency = 2}, [&](const std::string& payload) {
     seen.add(payload);
     if (payload == "held")
       finish.wait();
@@ -118,6 +119,7 @@ TEST_CASE_METHOD(sandbox, "a handler that is running when an actor is killed is 
   app.send(orders, "marker");
   seen.wait_for("marker");
   finish.open();
+  wait_until_handled(listener, 2);
   wait_until_drained(app);
   CHECK(seen.items() == texts{"held", "marker"});
 }

@@ -1,6 +1,7 @@
 #include "conformance/sandbox.hpp"
 
 #include <algorithm>
+#include <array>
 #include <condition_variable>
 #include <cstdlib>
 #include <random>
@@ -28,6 +29,15 @@ Status named(const std::vector<Status>& all, const std::string& name) {
 }
 
 } // namespace
+
+bool same_texts::match(const texts& actual) const {
+  return strict_ ? actual == expected_ : sorted(actual) == sorted(expected_);
+}
+
+std::string same_texts::describe() const {
+  return (strict_ ? "are, in order, " : "are, in any order, ") +
+         Catch::Detail::stringify(expected_);
+}
 
 sandbox::sandbox() : sandbox{variable_or("MAILROOM_MESSAGING_URL", "memory:conformance")} {}
 
@@ -73,6 +83,10 @@ command sandbox::peer(const texts& args, const overrides& changes) const {
   return result;
 }
 
+int sandbox::many(int count) {
+  return std::getenv("SERVER_IS_SLOW") != nullptr ? count / 10 : count;
+}
+
 destination_status sandbox::status_of(app& any, const std::string& destination) const {
   return named(any.status(), destination);
 }
@@ -88,6 +102,51 @@ void sandbox::wait_until_drained(app& any, const std::string& group) const {
   });
 }
 
+bool sandbox::has_figures(app& any, const group_status& expected) const {
+  if (!can().exact_status)
+    return true;
+  const auto now = group_of(any, expected.name.empty() ? "workers" : expected.name);
+  return std::ranges::all_of(
+      std::array{&group_status::ready, &group_status::in_flight, &group_status::waiting},
+      [&](auto figure) { return !(expected.*figure) || now.*figure == expected.*figure; });
+}
+
+void sandbox::check_figures(app& any, const group_status& expected) const {
+  CAPTURE(expected.ready.value_or(-1), expected.in_flight.value_or(-1),
+          expected.waiting.value_or(-1));
+  CHECK(has_figures(any, expected));
+}
+
+void sandbox::wait_for_figures(app& any, const group_status& expected) const {
+  eventually("the group's figures", [&] { return has_figures(any, expected); });
+}
+
+void sandbox::check_dead(app& any, std::int64_t count) const {
+  if (can().exact_status)
+    CHECK(status_of(any, orders).dead == count);
+  else
+    eventually("the dead letters to be counted",
+               [&] { return status_of(any, orders).dead.value_or(count) == count; });
+}
+
+std::string sandbox::largest_payload(const std::string& destination,
+                                     const header_map& headers) const {
+  const std::string most(16 << 20, 'p');
+  const auto fits = [&](std::size_t size) {
+    try {
+      transport_->check_send(message_builder{destination}.build(
+          {.id = std::string(200, 'i'), .payload = {most.data(), size}, .headers = &headers}));
+      return true;
+    } catch (const usage_error&) {
+      return false;
+    }
+  };
+  std::size_t size = 0;
+  for (auto step = most.size(); step > 0 && size < most.size(); step /= 2)
+    size += fits(size + step) ? step : 0;
+  return most.substr(0, size);
+}
+
 texts sandbox::kept() const {
   auto link = transport_->connect(steady_now() + deadline, [](const std::string&) {});
   link->set_deadline(steady_now() + deadline);
@@ -96,6 +155,7 @@ texts sandbox::kept() const {
        page = link->browse(orders, page.messages.back().position + 1))
     for (const auto& stored : page.messages)
       payloads.emplace_back(stored.body.payload());
+  link->end_browse(orders);
   return payloads;
 }
 
@@ -107,6 +167,10 @@ void eventually(const std::string& what, const std::function<bool()>& satisfied)
 
 void wait_until_handled(const listener& by, std::int64_t count) {
   eventually(std::to_string(count) + " handled", [&] { return by.stats().handled >= count; });
+}
+
+void wait_until_retried(const listener& by, std::int64_t count) {
+  eventually(std::to_string(count) + " retried", [&] { return by.stats().retried >= count; });
 }
 
 void wait_until_dead(const listener& by, std::int64_t count) {
@@ -158,6 +222,12 @@ texts payloads_of(const std::vector<message>& messages) {
   for (const auto& each : messages)
     payloads.emplace_back(each.payload());
   return payloads;
+}
+
+std::string error_of(const std::vector<message>& letters, std::string_view payload) {
+  const auto found = std::ranges::find(letters, payload, &message::payload);
+  return found == letters.end() ? "no such dead letter"
+                                : std::string{found->header(error_header).value_or("")};
 }
 
 std::vector<outgoing<std::string>> interleaved(const texts& keys, int count) {

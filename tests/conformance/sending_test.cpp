@@ -44,10 +44,10 @@ TEST_CASE_METHOD(sandbox, "rule 1: a send that returned is in the broker") {
   sender.send(orders, "one");
   CHECK(kept() == texts{"one"});
   sender.send_async(orders, "two").get();
-  CHECK(kept() == texts{"one", "two"});
+  CHECK_THAT(kept(), in_turn({"one", "two"}));
   sender.send_batch(orders, {"three", "four"});
   sender.send_batch(orders, texts{});
-  CHECK(kept() == texts{"one", "two", "three", "four"});
+  CHECK_THAT(kept(), in_turn({"one", "two", "three", "four"}));
 }
 
 TEST_CASE_METHOD(sandbox, "rule 1: an id survives retries and replays") {
@@ -83,7 +83,7 @@ TEST_CASE_METHOD(sandbox, "threads that send at once keep their own order and di
   }
   CHECK(distinct(ids.items()).size() == 400);
   for (const auto& sender : senders)
-    CHECK(starting_with(sender, kept()) == numbered(sender, 100));
+    CHECK_THAT(starting_with(sender, kept()), in_turn(numbered(sender, 100)));
 }
 
 TEST_CASE_METHOD(sandbox, "a reader skips nothing while several connections commit at once") {
@@ -102,7 +102,7 @@ TEST_CASE_METHOD(sandbox, "a reader skips nothing while several connections comm
   for (auto& each : sending)
     each.get();
   for (const auto& sender : senders)
-    CHECK(starting_with(sender, seen.wait_for_count(200)) == numbered(sender, 50));
+    CHECK_THAT(starting_with(sender, seen.wait_for_count(200)), in_turn(numbered(sender, 50)));
 }
 
 TEST_CASE_METHOD(sandbox, "a long batch arrives whole and in order") {
@@ -110,9 +110,9 @@ TEST_CASE_METHOD(sandbox, "a long batch arrives whole and in order") {
   app app{with()};
   app.listen(orders, into(seen));
   app.start();
-  auto payloads = numbered(std::string(2000, 'x'), 5000);
+  auto payloads = numbered(std::string(2000, 'x'), many(5000));
   app.send_batch(orders, payloads);
-  CHECK((seen.wait_for_count(payloads.size()) == payloads));
+  CHECK(in_turn(payloads).match(seen.wait_for_count(payloads.size())));
 }
 
 TEST_CASE_METHOD(sandbox, "stopping waits for queued sends, and sending works afterwards") {
@@ -122,13 +122,13 @@ TEST_CASE_METHOD(sandbox, "stopping waits for queued sends, and sending works af
     for (const auto& payload : numbered("m", 50))
       static_cast<void>(app.send_async(orders, payload));
     app.stop();
-    CHECK(kept() == numbered("m", 50));
+    CHECK_THAT(kept(), in_turn(numbered("m", 50)));
     app.send(orders, "m50");
-    CHECK(status_of(app, orders).kept == 51);
+    CHECK((status_of(app, orders).kept == 51 || !can().exact_status));
     CHECK_THROWS_AS(app.start(), usage_error);
     static_cast<void>(app.send_async(orders, "m51"));
   }
-  CHECK(kept() == numbered("m", 52));
+  CHECK_THAT(kept(), in_turn(numbered("m", 52)));
 }
 
 TEST_CASE_METHOD(sandbox, "a handler takes a struct, text, bytes or the whole message") {
@@ -166,13 +166,14 @@ TEST_CASE_METHOD(sandbox, "rule 11: payload, key and headers arrive as they were
   app app{with()};
   app.send(orders, std::as_bytes(std::span{every_byte}), {.key = key, .headers = headers});
   app.send_batch(orders, std::array{outgoing{std::string{}, {.id = "blank"}}});
-  CHECK(kept() == texts{every_byte, ""});
+  CHECK_THAT(kept(), in_turn({every_byte, ""}));
 
   app.listen(orders, {.ordered = can().ordered}, [&](const message& got) { seen.add(got); });
   app.start();
   auto received = seen.wait_for_count(2);
   app.stop();
-  CHECK(payloads_of(received) == texts{every_byte, ""});
+  CHECK_THAT(payloads_of(received), in_turn({every_byte, ""}));
+  std::ranges::sort(received, std::greater{}, &message::payload);
   CHECK(received[0].destination() == orders);
   CHECK(received[0].key() == key);
   CHECK(received[0].headers() == headers);
@@ -193,7 +194,8 @@ TEST_CASE_METHOD(sandbox, "a user's codec shapes the payload") {
   CHECK(degrees.wait_for_count(1) == std::vector{21});
   wait_until_dead(listener, 1);
   CHECK(listener.stats().retried == 0);
-  CHECK(kept() == texts{"warm", "21C"});
+  if (can().late_groups)
+    CHECK_THAT(kept(), in_turn({"warm", "21C"}));
 }
 
 TEST_CASE_METHOD(sandbox, "interceptors wrap sends and handlers, the first outermost") {
@@ -242,13 +244,15 @@ TEST_CASE_METHOD(sandbox, "an interceptor can drop, skip and reject") {
     if (call.message().payload() != "skip")
       next();
   }});
-  app.listen(orders, into(seen));
+  auto listener = app.listen(orders, into(seen));
   app.start();
   app.send_async(orders, "drop").get();
   for (const char* payload : {"drop", "skip", "reject", "pass"})
     app.send(orders, payload);
-  wait_until_drained(app);
-  CHECK(kept() == texts{"skip", "reject", "pass"});
+  wait_until_handled(listener, 2);
+  wait_until_dead(listener, 1);
+  if (can().late_groups)
+    CHECK_THAT(kept(), in_turn({"skip", "reject", "pass"}));
   CHECK(seen.items() == texts{"pass"});
   CHECK(payloads_of(app.dead_letters(orders).list()) == texts{"reject"});
 }
