@@ -1,0 +1,1 @@
+mailroom_offer_backend(amqp "librabbitmq-dev libssl-dev" "RabbitMQ MODULE" "OpenSSL 3")

@@ -1,0 +1,168 @@
+#include "client/client.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace mailroom::amqp {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool is_alive(const std::shared_ptr<wire>& link) {
+  if (!link)
+    return false;
+  const auto held = link->lock();
+  return !link->has_failed();
+}
+
+} // namespace
+
+server::server(const url& address, duration heartbeat)
+    : access_{address, {}}, heartbeat_{heartbeat} {
+  if (address.hosts.empty())
+    throw usage_error{fmt::format("'{}' names no host; write amqp://HOST", address.redacted)};
+  if (access_.names_certificates() && address.scheme != "amqps")
+    throw usage_error{fmt::format("'{}' names a certificate but does not use TLS; write amqps://",
+                                  address.redacted)};
+}
+
+std::shared_ptr<wire> server::connect(instant deadline) {
+  const auto& hosts = access_.address().hosts;
+  const std::uint16_t usual_port = access_.address().scheme == "amqps" ? 5671 : 5672;
+  const std::size_t first = preferred_;
+  std::exception_ptr failure;
+  bool wants_repair = false;
+  for (std::size_t tried = 0; tried < hosts.size(); ++tried) {
+    const auto index = (first + tried) % hosts.size();
+    const auto left = static_cast<std::int64_t>(hosts.size() - tried);
+    try {
+      auto link = std::make_shared<wire>(
+          endpoint{hosts[index].host, hosts[index].port.value_or(usual_port)}, access_, heartbeat_,
+          steady_now() + (deadline - steady_now()) / left);
+      preferred_ = index;
+      return link;
+    } catch (const needs_repair&) {
+      failure = std::current_exception();
+      wants_repair = true;
+    } catch (const unavailable&) {
+      if (!wants_repair)
+        failure = std::current_exception();
+    }
+  }
+  std::rethrow_exception(failure);
+}
+
+void client::connect() {
+  if (!is_alive(spare_) && std::ranges::none_of(wires_, is_alive))
+    spare_ = server_.connect(deadline_);
+}
+
+std::unique_ptr<channel> client::open(role wanted, std::string destination) {
+  auto& link = wires_.at(static_cast<std::size_t>(wanted));
+  if (!is_alive(link)) {
+    link = is_alive(spare_) ? std::move(spare_) : server_.connect(deadline_);
+    done_at_.clear();
+  }
+  return std::make_unique<channel>(link, deadline_, std::move(destination));
+}
+
+channel& client::usable(std::unique_ptr<channel>& kept, role wanted) {
+  if (!kept || !kept->is_usable())
+    kept = open(wanted);
+  return *kept;
+}
+
+channel& client::control() {
+  return usable(control_, role::reading);
+}
+
+channel& client::outlet() {
+  return usable(outlet_, role::writing);
+}
+
+std::vector<std::optional<queue_figures>> client::look(std::span<const std::string> queues) {
+  std::vector<std::optional<queue_figures>> found;
+  while (found.size() < queues.size()) {
+    // A missing queue closes the channel, and the questions after it are then asked again.
+    auto& asked = control();
+    const auto next = queues.subspan(found.size());
+    const auto count = std::min<std::size_t>(next.size(), 64);
+    for (const auto& name : next.first(count))
+      asked.put(AMQP_QUEUE_DECLARE_METHOD,
+                amqp_queue_declare_t{.queue = bytes_of(name), .passive = 1});
+    if (!unless_refused(AMQP_NOT_FOUND, [&] {
+          for (std::size_t index = 0; index < count; ++index)
+            found.emplace_back(asked.answer());
+        }))
+      found.emplace_back();
+  }
+  return found;
+}
+
+std::optional<queue_figures> client::look(const std::string& queue) {
+  return look({&queue, 1}).front();
+}
+
+void client::declare_queue(std::string_view name, std::span<const field> arguments) {
+  // One that someone else has just made with other arguments will do.
+  try {
+    control().call(AMQP_QUEUE_DECLARE_METHOD,
+                   amqp_queue_declare_t{
+                       .queue = bytes_of(name), .durable = 1, .arguments = table_of(arguments)});
+  } catch (const refused& cause) {
+    if (cause.code() != AMQP_PRECONDITION_FAILED || !look(std::string{name}))
+      throw;
+  }
+}
+
+void client::delete_queue(std::string_view name) {
+  control().call(AMQP_QUEUE_DELETE_METHOD, amqp_queue_delete_t{.queue = bytes_of(name)});
+}
+
+void client::declare_exchange(std::string_view name, std::string_view type,
+                              std::span<const field> arguments) {
+  control().call(AMQP_EXCHANGE_DECLARE_METHOD,
+                 amqp_exchange_declare_t{.exchange = bytes_of(name),
+                                         .type = bytes_of(type),
+                                         .durable = 1,
+                                         .arguments = table_of(arguments)});
+}
+
+void client::bind_queue(std::string_view queue, const target& to,
+                        std::span<const field> arguments) {
+  control().call(AMQP_QUEUE_BIND_METHOD, amqp_queue_bind_t{.queue = bytes_of(queue),
+                                                           .exchange = bytes_of(to.exchange),
+                                                           .routing_key = bytes_of(to.key),
+                                                           .arguments = table_of(arguments)});
+}
+
+void client::bind_exchange(std::string_view exchange, const target& to,
+                           std::span<const field> arguments) {
+  control().call(AMQP_EXCHANGE_BIND_METHOD, amqp_exchange_bind_t{.destination = bytes_of(exchange),
+                                                                 .source = bytes_of(to.exchange),
+                                                                 .routing_key = bytes_of(to.key),
+                                                                 .arguments = table_of(arguments)});
+}
+
+void client::now_and_then(const std::string& name, const std::function<void()>& set_up) {
+  const auto stale = steady_now() - 2s;
+  if (const auto found = done_at_.find(name); found != done_at_.end() && found->second > stale)
+    return;
+  std::erase_if(done_at_, [&](const auto& old) { return old.second <= stale; });
+  set_up();
+  done_at_[name] = steady_now();
+}
+
+bool unless_refused(int code, const std::function<void()>& action) {
+  try {
+    action();
+    return true;
+  } catch (const refused& cause) {
+    if (cause.code() != code)
+      throw;
+    return false;
+  }
+}
+
+} // namespace mailroom::amqp

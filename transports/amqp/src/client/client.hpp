@@ -1,0 +1,74 @@
+#pragma once
+
+#include "client/channel.hpp"
+
+#include <array>
+#include <atomic>
+
+namespace mailroom::amqp {
+
+/// The hosts of a URL, of which any one will do. Any thread may use it.
+class server {
+public:
+  /// Throws usage_error.
+  server(const url& address, duration heartbeat);
+
+  /// Tries first the host that last worked. Each gets a share of the time.
+  std::shared_ptr<wire> connect(instant deadline);
+
+private:
+  transports::server_access access_;
+  duration heartbeat_;
+  std::atomic<std::size_t> preferred_ = 0;
+};
+
+/// One thread's connections, which open on demand. An alarm stops the broker from reading one that
+/// has published, so acknowledgements and declarations have another.
+class client {
+public:
+  enum class role { reading, writing };
+
+  explicit client(server& to) : server_{to} {}
+
+  /// Opens a connection for whichever role needs one first, unless there is one.
+  void connect();
+  void set_deadline(instant deadline) { deadline_ = deadline; }
+  instant deadline() const { return deadline_; }
+
+  std::unique_ptr<channel> open(role wanted, std::string destination = {});
+  /// For calls that leave nothing unacknowledged.
+  channel& control();
+  /// For publications whose confirms are awaited at once.
+  channel& outlet();
+
+  /// For each queue, nothing if it does not exist.
+  std::vector<std::optional<queue_figures>> look(std::span<const std::string> queues);
+  std::optional<queue_figures> look(const std::string& queue);
+  void declare_queue(std::string_view name, std::span<const field> arguments);
+  void delete_queue(std::string_view name);
+  void declare_exchange(std::string_view name, std::string_view type,
+                        std::span<const field> arguments = {});
+  void bind_queue(std::string_view queue, const target& to, std::span<const field> arguments = {});
+  void bind_exchange(std::string_view exchange, const target& to,
+                     std::span<const field> arguments = {});
+
+  /// Calls `set_up` unless it has ended well under this name in the last moments. Much can be
+  /// deleted behind our back, so nothing is taken for granted for long.
+  void now_and_then(const std::string& name, const std::function<void()>& set_up);
+
+private:
+  channel& usable(std::unique_ptr<channel>& kept, role wanted);
+
+  server& server_;
+  instant deadline_{};
+  std::shared_ptr<wire> spare_;
+  std::array<std::shared_ptr<wire>, 2> wires_;
+  std::unique_ptr<channel> control_;
+  std::unique_ptr<channel> outlet_;
+  std::map<std::string, instant> done_at_;
+};
+
+/// Runs `action`, and returns false if the broker refused it with this code.
+bool unless_refused(int code, const std::function<void()>& action);
+
+} // namespace mailroom::amqp

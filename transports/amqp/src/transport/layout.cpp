@@ -1,0 +1,112 @@
+#include "transport/layout.hpp"
+
+#include <mailroom/detail/stable_hash.hpp>
+
+#include <fmt/format.h>
+
+namespace mailroom::amqp {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view queue_type_setting = "mailroom.amqp.queue-type";
+
+std::string mapping(std::string_view destination, std::string_view part) {
+  return fmt::format("mailroom.amqp.destinations.{}.{}", destination, part);
+}
+
+} // namespace
+
+std::vector<setting> own_settings() {
+  return {
+      {.name = std::string{heartbeat_setting},
+       .type = setting_type::duration,
+       .default_value = "30s",
+       .at_most = "1h",
+       .aliases = {{"spring.rabbitmq.requested-heartbeat", 1s}},
+       .help = "RabbitMQ takes back the messages of a process that is silent for twice this. 0 "
+               "is never."},
+      {.name = std::string{queue_type_setting},
+       .type = setting_type::choice,
+       .default_value = "default",
+       .choices = {"default", "quorum"},
+       .help = "Of the queues that mailroom makes: the virtual host's default, as Spring's are, or "
+               "replicated."},
+      {.name = mapping("<name>", "exchange"),
+       .help = "An existing exchange, to which sends go and named groups are bound."},
+      {.name = mapping("<name>", "routing-key"),
+       .help = "On that exchange. Without it, the destination's name."},
+      {.name = mapping("<name>", "queue"),
+       .help = "What a listener that names no group reads. Without it, the destination's name."},
+  };
+}
+
+std::string queue_of(std::string_view owner, std::string_view part) {
+  auto name = fmt::format("{}@{}", owner, part);
+  if (name.size() <= longest_short_text)
+    return name;
+  return fmt::format("{}@{:016x}", name.substr(0, longest_short_text - 17),
+                     detail::stable_hash(name));
+}
+
+layout::layout(const settings& from)
+    : settings_{from}, quorum_{from.text(queue_type_setting) == "quorum"},
+      lease_{from.time("mailroom.messaging.lease")},
+      most_bytes_ahead_{
+          static_cast<std::size_t>(from.integer("mailroom.messaging.max-in-flight-size"))} {
+  for (const auto& name : from.names_in(mapping("<name>", "routing-key")))
+    if (!of(name).mapped && !from.text(mapping(name, "routing-key")).empty())
+      throw usage_error{fmt::format("{} is for an exchange; set {} too, or name a queue in {}",
+                                    mapping(name, "routing-key"), mapping(name, "exchange"),
+                                    mapping(name, "queue"))};
+}
+
+place layout::of(const std::string& destination) const {
+  const auto given = [&](std::string_view part) {
+    return settings_.text(mapping(destination, part));
+  };
+  const auto queue = given("queue");
+  place found{destination, queue.empty() ? destination : queue, !queue.empty()};
+  if (const auto exchange = given("exchange"); !exchange.empty()) {
+    const auto key = given("routing-key");
+    found.mapped = {exchange, key.empty() ? destination : key};
+  }
+  return found;
+}
+
+void layout::make_queue(client& broker, std::string_view name) const {
+  // A limit would drop messages. With none at all, 3.10 returns them to the back of the queue.
+  const std::array replicated{text_field("x-queue-type", "quorum"),
+                              number_field("x-delivery-limit", 1'000'000'000)};
+  broker.declare_queue(name, std::span{replicated}.first(quorum_ ? replicated.size() : 0));
+}
+
+void layout::make_plain_queue(client& broker, const place& at) const {
+  make_queue(broker, at.queue);
+  if (at.mapped)
+    broker.bind_queue(at.queue, *at.mapped);
+}
+
+std::string layout::make_temporary_queue(client& broker,
+                                         const transports::group_spec& group) const {
+  const bool takes_replies = is_reply_channel(group.destination);
+  auto name = takes_replies ? group.destination : queue_of(group.destination, group.name);
+  // Not auto-delete, since a listener cancels its consumer whenever its pace changes.
+  broker.declare_queue(
+      name, std::array{text_field("x-queue-type", "classic"),
+                       number_field("x-expires", std::clamp<duration>(lease_, 1s, 24h).count())});
+  if (!takes_replies) {
+    make_exchanges(broker);
+    broker.bind_queue(name, {std::string{watchers_exchange}, group.destination});
+  }
+  return name;
+}
+
+void make_exchanges(client& broker) {
+  broker.now_and_then("exchanges", [&] {
+    broker.declare_exchange(groups_exchange, "direct");
+    broker.declare_exchange(watchers_exchange, "direct");
+  });
+}
+
+} // namespace mailroom::amqp
