@@ -49,6 +49,12 @@ listener app::add_listener(std::string_view destination, const listen_options& o
       std::move(handler));
 }
 
+void app::start_request(std::string_view destination, std::string_view payload,
+                        const request_options& options, reply_callback then,
+                        detail::patience waits) {
+  runtime_->requests.start(destination, payload, options, std::move(then), waits);
+}
+
 void app::intercept(interceptor added) {
   runtime_->interceptors.add(std::move(added));
 }

@@ -146,7 +146,16 @@ void runtime::launch(std::vector<registered> starting) {
       throw;
     }
   }
+  begin(std::move(starting));
+}
 
+void runtime::add_own_listener(std::shared_ptr<dispatcher> work,
+                               std::function<void(handling&)> handler) {
+  auto id = work->terms().name();
+  begin({{std::move(work), std::move(handler), std::move(id)}});
+}
+
+void runtime::begin(std::vector<registered> starting) {
   std::erase_if(starting, [](const registered& next) { return !next.work->lifecycle().begin(); });
   std::vector<group_roster::member> members;
   members.reserve(starting.size());
@@ -233,8 +242,10 @@ void runtime::stop() {
 void runtime::finish_work() {
   for (const auto& work : all_listeners())
     work->wait_until_stopped();
-  for (const auto* id : {"actors", delayer_path})
-    tree_->remove("", id).wait();
+  tree_->remove("", "actors").wait();
+  // Handlers and actors have had their replies.
+  requests.close("the app has stopped");
+  tree_->remove("", delayer_path).wait();
   sends.wait_until_empty();
   database.flush();
   if (spool) {
@@ -267,6 +278,7 @@ void runtime::close_queues(const std::string& why) {
 void runtime::fail(const std::string& why) {
   failed_ = true;
   close_queues(fmt::format("mailroom has stopped, and the program needs a restart: {}", why));
+  requests.abandon("mailroom has stopped");
   request_stop(0ms);
   for (const auto& work : all_listeners())
     work->lifecycle().end();

@@ -5,6 +5,7 @@
 #include "messaging/checks.hpp"
 #include "messaging/interceptors.hpp"
 #include "messaging/outlets.hpp"
+#include "messaging/request_desk.hpp"
 #include "transactions/app_database.hpp"
 #include "transactions/spool.hpp"
 
@@ -42,12 +43,16 @@ public:
   detail::outlets outlets{settings, admin};
   app_database database{settings, transport_, [this]() -> supervision_tree& { return tree(); }};
   std::optional<detail::spool> spool;
+  request_desk requests{*this};
 
   const transports::transport& transport() const { return *transport_; }
   std::string schema_script() const { return transport_->schema_script(); }
   supervision_tree& tree() { return *tree_; }
 
   listener add_listener(std::shared_ptr<dispatcher> work, std::function<void(handling&)> handler);
+  /// A listener that runs at once, whether or not the app has started, and until it is stopped by
+  /// itself. Its caller declares its group.
+  void add_own_listener(std::shared_ptr<dispatcher> work, std::function<void(handling&)> handler);
   void start();
   /// Begins to drain, and gives handlers this long at most.
   void request_stop(duration within);
@@ -68,6 +73,7 @@ private:
 
   void finish_work();
   void launch(std::vector<registered> starting);
+  void begin(std::vector<registered> starting);
   receiver_setup receiving();
   void start_inbox();
   void spawn(const registered& starting);

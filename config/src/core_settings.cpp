@@ -84,6 +84,11 @@ std::vector<setting> core_settings() {
        .aliases = {{"cn1.messaging.lease"}},
        .help = "How long a dead process keeps its messages from its peers. A live one renews the "
                "lease."},
+      {.name = "mailroom.messaging.request-timeout",
+       .type = setting_type::duration,
+       .default_value = "30s",
+       .at_least = "1ms",
+       .help = "How long a request waits for its reply. The request and the reply expire then."},
       {.name = "mailroom.messaging.db.poll",
        .type = setting_type::duration,
        .default_value = "500ms",

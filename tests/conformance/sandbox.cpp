@@ -147,9 +147,14 @@ std::string sandbox::largest_payload(const std::string& destination,
   return most.substr(0, size);
 }
 
+std::unique_ptr<transports::connection> sandbox::link() const {
+  auto opened = transport_->connect(steady_now() + deadline, [](const std::string&) {});
+  opened->set_deadline(steady_now() + deadline);
+  return opened;
+}
+
 texts sandbox::kept() const {
-  auto link = transport_->connect(steady_now() + deadline, [](const std::string&) {});
-  link->set_deadline(steady_now() + deadline);
+  const auto link = this->link();
   texts payloads;
   for (auto page = link->browse(orders, 0); !page.messages.empty();
        page = link->browse(orders, page.messages.back().position + 1))

@@ -76,6 +76,8 @@ public:
   void check_dead(app& any, std::int64_t count) const;
   /// The largest that may be sent beside these headers.
   std::string largest_payload(const std::string& destination, const header_map& headers) const;
+  /// Straight to the back end.
+  std::unique_ptr<transports::connection> link() const;
   /// The payloads that a first group would get, and with `late_groups`, any new one.
   texts kept() const;
 

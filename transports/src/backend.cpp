@@ -70,6 +70,15 @@ terms::terms(const settings& from)
       keep_messages{from.integer("mailroom.messaging.retention.max-messages")},
       keep_bytes{from.integer("mailroom.messaging.retention.max-size")} {}
 
+terms terms::of(std::string_view destination) const {
+  auto own = *this;
+  if (is_reply_channel(destination)) {
+    own.keep_for = {};
+    own.keep_messages = own.keep_bytes = 0;
+  }
+  return own;
+}
+
 refusal missing_group(std::size_t publication, std::size_t index, const message& refused) {
   return {publication, index,
           fmt::format("'{0}' has no group '{1}'; declare that group, or purge its dead letters",

@@ -2,6 +2,7 @@
 
 #include <mailroom/dead_letters.hpp>
 #include <mailroom/detail/handler.hpp>
+#include <mailroom/detail/promised_reply.hpp>
 #include <mailroom/detail/send_call.hpp>
 #include <mailroom/health.hpp>
 #include <mailroom/interceptor.hpp>
@@ -57,6 +58,43 @@ public:
     return call.finish_async();
   }
 
+  /// Never waits, so an event loop or an actor may call it. With no room it fails as `overloaded`.
+  /// A message that could never be sent is refused by a throw, and `then` is not called.
+  template <class T>
+  void send_then(std::string_view destination, const T& value, const send_options& options,
+                 send_callback then) {
+    detail::send_call call{*runtime_, destination};
+    call.add(value, options);
+    call.finish_then(std::move(then), detail::patience::none);
+  }
+
+  /// Sends, and returns what the handler returned. Throws request_failed or request_timed_out.
+  /// `Reply` may be void, or mailroom::message.
+  template <class Reply, class T>
+  Reply request(std::string_view destination, const T& value, const request_options& options = {}) {
+    return request_async<Reply>(destination, value, options).get();
+  }
+
+  template <class Reply, class T>
+  [[nodiscard]] std::future<Reply> request_async(std::string_view destination, const T& value,
+                                                 const request_options& options = {}) {
+    const detail::promised_reply<Reply> promised{max_depth()};
+    auto future = promised.future();
+    std::string scratch;
+    start_request(destination, detail::payload_of(value, scratch, max_depth()), options, promised,
+                  detail::patience::for_room);
+    return future;
+  }
+
+  /// As send_then.
+  template <class T>
+  void request_then(std::string_view destination, const T& value, const request_options& options,
+                    reply_callback then) {
+    std::string scratch;
+    start_request(destination, detail::payload_of(value, scratch, max_depth()), options,
+                  std::move(then), detail::patience::none);
+  }
+
   /// Sends values, or `outgoing{value, options}`, in order. A long batch goes in parts of a few
   /// MiB, or of what `max-backlog` has room for, so after a throw a first part may have been sent.
   template <class Range>
@@ -90,7 +128,8 @@ public:
   /// MYSQL* to the database of `mailroom.db.url`.
   outbox adopt(native_handle connection);
 
-  /// With a concurrency above 1, several threads call the one handler at once.
+  /// With a concurrency above 1, several threads call the one handler at once. What it returns is
+  /// the reply to a request.
   template <class Handler>
   listener listen(std::string_view destination, const listen_options& options, Handler handler) {
     return add_listener(destination, options, 1,
@@ -153,6 +192,8 @@ private:
   friend supervision_tree& tree_of(app& owner);
 
   std::size_t max_depth() const;
+  void start_request(std::string_view destination, std::string_view payload,
+                     const request_options& options, reply_callback then, detail::patience waits);
   void run_transaction(const std::function<void(mailroom::transaction&)>& work);
   listener add_listener(std::string_view destination, const listen_options& options,
                         std::size_t batch_size, detail::handler handler);

@@ -52,6 +52,12 @@ public:
     call_.fail(places_.at(index), detail::as_exception(std::forward<Error>(error)));
   }
 
+  /// As if a handler of this one message had returned `value`.
+  template <class Reply>
+  void reply(std::size_t index, const Reply& value) {
+    call_.reply(places_.at(index), value);
+  }
+
 private:
   handling& call_;
   std::vector<T> values_;

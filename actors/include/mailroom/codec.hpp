@@ -9,6 +9,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -77,6 +78,24 @@ void encode_into(std::string& out, const T& value, std::size_t max_depth) {
     append_json(out, value, max_depth);
   else
     out += codec<T>::encode(value);
+}
+
+/// The result points into `value` or `scratch`.
+template <class T>
+std::string_view payload_of(const T& value, std::string& scratch, std::size_t max_depth) {
+  if constexpr (std::is_convertible_v<const T&, std::string_view>) {
+    return value;
+  } else if constexpr (std::is_convertible_v<const T&, std::span<const std::byte>>) {
+    const std::span<const std::byte> bytes = value;
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  } else {
+    static_assert(encodable<T>, "mailroom cannot send this type: describe it with "
+                                "BOOST_DESCRIBE_STRUCT, or specialise mailroom::codec<T>");
+    scratch.clear();
+    if constexpr (encodable<T>)
+      encode_into(scratch, value, max_depth);
+    return scratch;
+  }
 }
 
 template <decodable T>

@@ -8,6 +8,7 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <stdexcept>
 #include <stop_token>
@@ -24,6 +25,17 @@ namespace detail {
 class dispatcher;
 class durable_call;
 struct job;
+
+/// The depth of JSON that a reply may have, or empty if the message is no request.
+std::optional<std::size_t> awaits_reply(const dispatcher& owner, const job& running);
+void set_reply(dispatcher& owner, job& running, std::string_view payload);
+
+template <class T>
+void reply_with(dispatcher& owner, job& running, const T& value) {
+  std::string scratch;
+  if (const auto max_depth = awaits_reply(owner, running))
+    set_reply(owner, running, payload_of(value, scratch, *max_depth));
+}
 
 /// Takes an exception, a pointer to one, or just its text.
 template <class Error>
@@ -73,6 +85,14 @@ public:
 
   void done() { settle(nullptr); }
 
+  /// As done(), and as if the handler had returned `value`.
+  template <class T>
+  void reply(const T& value) {
+    auto& request = held();
+    detail::reply_with(*owner_, request, value);
+    done();
+  }
+
   /// As if the handler had thrown `error`, which may also be a text or an exception_ptr.
   template <class Error>
   void fail(Error&& error) {
@@ -107,6 +127,11 @@ public:
   void fail(std::size_t index, const std::exception_ptr& error);
   deferred defer(std::size_t index);
 
+  template <class T>
+  void reply(std::size_t index, const T& value) {
+    detail::reply_with(owner_, at(index), value);
+  }
+
 private:
   friend class delivery;
 
@@ -131,6 +156,12 @@ public:
   /// unconfirmed. A handler that returns after its token fired is taken to have given up.
   std::stop_token stop_token() const { return call_.stop_token(); }
   [[nodiscard]] deferred defer();
+
+  /// In place of returning it. It is sent if the message is a request and the handler succeeds.
+  template <class T>
+  void reply(const T& value) {
+    call_.reply(0, value);
+  }
 
   /// Begins on first use, and commits when the handler returns: with `deduplicate`, together with
   /// the mark, so its writes and sends happen exactly once. Later sends on this thread join it.

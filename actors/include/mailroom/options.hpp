@@ -2,7 +2,7 @@
 
 #include <mailroom/clock.hpp>
 #include <mailroom/duration.hpp>
-#include <mailroom/record.hpp>
+#include <mailroom/message.hpp>
 
 #include <cstddef>
 #include <exception>
@@ -20,6 +20,19 @@ struct send_options {
   int priority = 0;                  // From 0 to 9; the higher goes first.
   std::optional<duration> expires{}; // Counted from the send.
 };
+
+struct request_options {
+  std::string key{};
+  header_map headers{};
+  std::string id{}; // Made up if empty.
+  int priority = 0;
+  std::optional<duration> timeout{}; // `mailroom.messaging.request-timeout` if empty.
+};
+
+/// Each runs once, on the caller's thread or on one of mailroom's, and must neither block nor
+/// throw. `failure` is null on success.
+using send_callback = std::function<void(std::string_view id, const std::exception_ptr& failure)>;
+using reply_callback = std::function<void(const message* reply, const std::exception_ptr& failure)>;
 
 /// An element of a batch that has options of its own.
 template <class T>
@@ -65,7 +78,7 @@ struct deduplication {
 };
 
 struct listen_options {
-  std::string group{}; // `mailroom.application.name` if empty.
+  std::string group{}; // `mailroom.messaging.group` if empty.
   int concurrency = 1;
   bool ordered = false;
   deduplication deduplicate{};
@@ -81,7 +94,7 @@ inline constexpr timestamp earliest = timestamp::min();
 inline constexpr timestamp latest = timestamp::max();
 
 struct declare_options {
-  std::string group{}; // `mailroom.application.name` if empty.
+  std::string group{}; // `mailroom.messaging.group` if empty.
   timestamp from = earliest;
 };
 

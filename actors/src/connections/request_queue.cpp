@@ -24,10 +24,22 @@ void request_queue::push(request added) {
 
 void request_queue::push_when_room(request added) {
   std::unique_lock lock{mutex_};
-  if (!completed_.wait_until(lock, added.deadline,
-                             [this] { return messages_ < most_messages_ && bytes_ < most_bytes_; }))
-    std::rethrow_exception(timed_out());
+  if (!completed_.wait_until(lock, added.deadline, [this] { return has_room(); })) {
+    lock.unlock();
+    return added.done(timed_out(), {});
+  }
   enqueue(lock, std::move(added));
+}
+
+void request_queue::push_if_room(request added) {
+  std::unique_lock lock{mutex_};
+  if (has_room())
+    return enqueue(lock, std::move(added));
+  lock.unlock();
+  added.done(std::make_exception_ptr(
+                 overloaded{"the sends that wait for the broker are at "
+                            "mailroom.messaging.max-pending or max-pending-size; try again later"}),
+             {});
 }
 
 void request_queue::enqueue(std::unique_lock<std::mutex>& lock, request added) {

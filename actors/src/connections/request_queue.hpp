@@ -35,8 +35,10 @@ public:
 
   /// Never waits. For callers whose work in flight is bounded by other means.
   void push(request added);
-  /// Throws unavailable if there is no room by the request's deadline.
+  /// The request fails as unavailable if there is no room by its deadline.
   void push_when_room(request added);
+  /// Never waits: with no room, the request fails as overloaded.
+  void push_if_room(request added);
   /// Waits for the call to be made, and throws what it threw.
   void call(std::function<void(transports::connection&)> work);
 
@@ -55,6 +57,7 @@ public:
   std::exception_ptr timed_out() const;
 
 private:
+  bool has_room() const { return messages_ < most_messages_ && bytes_ < most_bytes_; }
   void enqueue(std::unique_lock<std::mutex>& lock, request added);
 
   const duration timeout_;

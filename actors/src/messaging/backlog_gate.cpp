@@ -104,6 +104,36 @@ std::size_t backlog_gate::enter(std::size_t wanted, instant deadline) {
   }
 }
 
+void backlog_gate::try_enter(std::function<void(const std::exception_ptr&)> then) {
+  std::unique_lock lock{mutex_};
+  const auto now = steady_now();
+  askers_.push_back(std::move(then));
+  if (askers_.size() > 1)
+    return;
+  if (room(now) > wanted_in_line_ || now < next_look_at_)
+    answer_askers(lock);
+  else if (!looking_)
+    look(lock);
+}
+
+/// Each stays in the list until it has been answered, so that no newcomer overtakes it.
+void backlog_gate::answer_askers(std::unique_lock<std::mutex>& lock) {
+  if (std::exchange(answering_, true))
+    return;
+  for (; !askers_.empty(); askers_.pop_front()) {
+    std::exception_ptr refusal;
+    if (room(steady_now()) > wanted_in_line_)
+      admit(1, 1);
+    else
+      refusal = failure_ ? failure_ : std::make_exception_ptr(no_room("there is no room"));
+    const auto& then = askers_.front();
+    lock.unlock();
+    then(refusal);
+    lock.lock();
+  }
+  answering_ = false;
+}
+
 void backlog_gate::leave(std::size_t count) {
   const std::lock_guard lock{mutex_};
   left_ += static_cast<std::int64_t>(count);
@@ -140,7 +170,7 @@ void backlog_gate::record(const reading& seen, std::int64_t left_before,
         fmt::format("cannot send to '{}': this back end cannot tell its backlog, so it cannot "
                     "honour {}; drop the setting or use another back end",
                     destination_, setting_)});
-  const std::lock_guard lock{mutex_};
+  std::unique_lock lock{mutex_};
   const auto now = steady_now();
   looking_ = false;
   failure_ = std::move(failure);
@@ -160,15 +190,20 @@ void backlog_gate::record(const reading& seen, std::int64_t left_before,
   }
   if (!line_.empty())
     line_.front().notify_one();
+  answer_askers(lock);
 }
 
 void backlog_gate::give_up() const {
   if (looking_ && steady_now() >= stale_at_)
     std::rethrow_exception(admin_.timed_out());
+  throw no_room(fmt::format("waited {} for room", format_duration(admin_.timeout())));
+}
+
+overloaded backlog_gate::no_room(std::string_view lead) const {
   const bool has_group = !slowest_group_.empty();
-  throw unavailable{fmt::format(
-      "cannot send to '{}': waited {} for room under {} ({}), and {}; {}, or raise the limit",
-      destination_, format_duration(admin_.timeout()), setting_, limit_,
+  return overloaded{fmt::format(
+      "cannot send to '{}': {} under {} ({}), and {}; {}, or raise the limit", destination_, lead,
+      setting_, limit_,
       has_group ? fmt::format("the group '{}' has {} unfinished", slowest_group_, backlog_)
                 : fmt::format("it keeps {} with no group to read them", backlog_),
       has_group ? "give that group more workers, forget it" : "start a listener")};

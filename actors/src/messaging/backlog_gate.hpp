@@ -2,6 +2,8 @@
 
 #include "connections/request_queue.hpp"
 
+#include <mailroom/error.hpp>
+
 #include <condition_variable>
 #include <cstdint>
 #include <list>
@@ -20,6 +22,9 @@ public:
   /// Waits its turn for room, and returns how many may be sent: from 1 to `wanted`. Throws
   /// unavailable at the deadline, and usage_error if the broker cannot tell its backlog.
   std::size_t enter(std::size_t wanted, instant deadline);
+  /// Of one message, with no waiting for room. `then` gets null once it may be sent. It is called
+  /// at once, or when a look at the broker has ended.
+  void try_enter(std::function<void(const std::exception_ptr&)> then);
   /// These many that entered are in the broker now, or have failed.
   void leave(std::size_t count);
 
@@ -31,6 +36,8 @@ private:
   std::size_t admit(std::size_t wanted, std::int64_t available);
   void look(std::unique_lock<std::mutex>& lock);
   void record(const reading& seen, std::int64_t left_before, std::exception_ptr failure);
+  void answer_askers(std::unique_lock<std::mutex>& lock);
+  overloaded no_room(std::string_view lead) const;
   [[noreturn]] void give_up() const;
 
   request_queue& admin_;
@@ -41,6 +48,7 @@ private:
   std::mutex mutex_;
   std::list<std::condition_variable> line_; // Only the first asks the broker.
   std::int64_t wanted_in_line_ = 0;
+  std::list<std::function<void(const std::exception_ptr&)>> askers_;
 
   // Running totals of messages.
   std::int64_t entered_ = 0;
@@ -48,6 +56,7 @@ private:
   std::int64_t may_enter_ = 0;
 
   bool looking_ = false;
+  bool answering_ = false;
   instant stale_at_{};
   instant next_look_at_{};
   int looks_in_vain_ = 0;

@@ -12,12 +12,6 @@
 namespace mailroom::detail {
 namespace {
 
-bool fits_in_name(char letter) {
-  return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-         (letter >= '0' && letter <= '9') || letter == '.' || letter == '_' || letter == '-' ||
-         letter == ':';
-}
-
 std::string shown(std::string_view text) {
   constexpr std::size_t enough = 60;
   std::string start{text.substr(0, enough)};
@@ -31,6 +25,12 @@ std::size_t limit(const settings& from, std::string_view name) {
 }
 
 } // namespace
+
+bool fits_in_name(char letter) {
+  return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+         (letter >= '0' && letter <= '9') || letter == '.' || letter == '_' || letter == '-' ||
+         letter == ':';
+}
 
 checks::checks(const settings& from)
     : settings_{from}, name_size_{limit(from, "mailroom.limits.name")},

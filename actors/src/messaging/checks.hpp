@@ -6,6 +6,8 @@
 
 namespace mailroom::detail {
 
+bool fits_in_name(char letter);
+
 /// The limits on what users name and send. Each member throws usage_error.
 class checks {
 public:

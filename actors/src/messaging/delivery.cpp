@@ -1,14 +1,33 @@
 #include <mailroom/delivery.hpp>
 
 #include "messaging/dispatcher.hpp"
+#include "messaging/replies.hpp"
 #include "messaging/verdict.hpp"
 #include "transactions/durable_call.hpp"
 
 #include <mailroom/error.hpp>
 
+#include <fmt/format.h>
+
 #include <array>
 
 namespace mailroom {
+
+std::optional<std::size_t> detail::awaits_reply(const dispatcher& owner, const job& running) {
+  if (!is_request(running.body(), owner.terms()))
+    return std::nullopt;
+  return owner.terms().json_depth;
+}
+
+void detail::set_reply(dispatcher& owner, job& running, std::string_view payload) {
+  const auto most = owner.terms().largest_payload;
+  owner.set_reply(running, payload.size() <= most
+                               ? reply_to(running.body(), payload)
+                               : failure_of(running.body(), owner.terms(),
+                                            fmt::format("its reply has {} bytes, over "
+                                                        "mailroom.limits.payload ({})",
+                                                        payload.size(), most)));
+}
 
 const std::string& handling::group() const {
   return owner_.terms().group().name;

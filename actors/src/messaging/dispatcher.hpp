@@ -45,6 +45,7 @@ public:
   /// woken when there is work.
   void next(int worker, std::vector<job*>& batch, bool more, instant now);
   void fail(job& running, setback cause);
+  void set_reply(job& running, message reply);
   /// The call threw. The members of a batch are run again alone, to find which is to blame.
   void fail_call(std::span<job* const> batch, const setback& cause);
   std::stop_token stop_token(std::span<job* const> batch);

@@ -112,6 +112,13 @@ void dispatcher::fail(job& running, setback cause) {
     running.failure = std::make_unique<setback>(std::move(cause));
 }
 
+void dispatcher::set_reply(job& running, message reply) {
+  auto kept = std::make_unique<const message>(std::move(reply));
+  const std::lock_guard lock{mutex_};
+  if (running.stage == job::phase::running)
+    running.reply = std::move(kept);
+}
+
 void dispatcher::fail_call(std::span<job* const> batch, const setback& cause) {
   const std::lock_guard lock{mutex_};
   for (auto* member : batch) {

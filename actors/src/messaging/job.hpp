@@ -56,6 +56,7 @@ struct job {
   bool ended_in_shutdown = false;
   int holders = 0; // Its worker, and a deferred token.
   std::unique_ptr<setback> failure;
+  std::unique_ptr<const message> reply;
   std::stop_source stop{std::nostopstate};
   job* next = nullptr;
   detail::lane* lane = nullptr;
@@ -63,6 +64,7 @@ struct job {
   // The ledger's own.
   std::list<job>::iterator place;
   transports::settlement settlement;
+  std::int64_t reply_ticket = 0;
   bool renewing = false;
   bool lost = false;
   bool abandoned = false;

@@ -1,11 +1,16 @@
 #include "messaging/ledger.hpp"
 
+#include "connections/link.hpp"
 #include "messaging/compression.hpp"
+#include "messaging/replies.hpp"
 #include "messaging/verdict.hpp"
+
+#include <mailroom/dead_letters.hpp>
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 namespace mailroom::detail {
 namespace {
@@ -38,7 +43,7 @@ ledger::~ledger() {
 
 template <class Visit>
 void ledger::each_unsettled(Visit visit) {
-  for (auto* jobs : {&open_, &to_bury_, &burying_})
+  for (auto* jobs : {&open_, &to_bury_, &burying_, &to_answer_, &answering_})
     for (auto& next : *jobs)
       visit(next);
 }
@@ -113,7 +118,8 @@ void ledger::judge_finished(instant now) {
     const bool to_bury = fate.dead && !terms_.group().temporary;
     if (to_bury)
       over->failure = std::make_unique<setback>(setback{setback::kind::rejected, fate.why});
-    auto& next = to_bury ? to_bury_ : to_settle_;
+    const bool to_answer = over->reply && over->settlement.outcome == outcome::done;
+    auto& next = to_bury ? to_bury_ : to_answer ? to_answer_ : to_settle_;
     next.splice(next.end(), open_, over->place);
   }
 }
@@ -201,9 +207,58 @@ void ledger::dead_letters_written(const std::vector<transports::refusal>& refuse
   for (const auto& next : refused)
     stays.at(next.message) = true;
   auto next = burying_.begin();
-  for (const bool unwritten : stays)
-    if (const auto letter = next++; !unwritten)
-      to_settle_.splice(to_settle_.end(), burying_, letter);
+  for (const bool unwritten : stays) {
+    const auto letter = next++;
+    if (unwritten)
+      continue;
+    const bool to_answer = is_request(letter->body(), terms_);
+    if (to_answer)
+      answer_with_failure(*letter, letter->failure->text);
+    auto& onward = to_answer ? to_answer_ : to_settle_;
+    onward.splice(onward.end(), burying_, letter);
+  }
+}
+
+void ledger::answer_with_failure(job& request, std::string_view why) const {
+  request.reply = std::make_unique<const message>(failure_of(request.body(), terms_, why));
+}
+
+std::vector<reply_batch> ledger::replies() {
+  std::vector<reply_batch> batches;
+  std::map<std::string_view, std::size_t> places;
+  for (auto& next : to_answer_) {
+    const auto& channel = next.reply->destination();
+    const auto [place, is_new] = places.try_emplace(channel, batches.size());
+    if (is_new)
+      batches.push_back({++last_ticket_, {channel}});
+    next.reply_ticket = batches[place->second].ticket;
+    batches[place->second].replies.messages.push_back(*next.reply);
+  }
+  answering_.splice(answering_.end(), to_answer_);
+  return batches;
+}
+
+void ledger::replies_ended(const replies_outcome& ended) {
+  std::size_t index = 0;
+  for (auto next = answering_.begin(); next != answering_.end();) {
+    auto& request = *next++;
+    if (request.reply_ticket != ended.ticket)
+      continue;
+    const auto refusal = std::ranges::find(ended.refused, index++, &transports::refusal::message);
+    const bool was_refused = refusal != ended.refused.end();
+    const bool says_why = was_refused && !request.reply->header(error_header);
+    // The work is done, so it is not done again for the sake of a reply. Its caller times out.
+    if (says_why)
+      answer_with_failure(request, "its reply was refused: " + refusal->why);
+    else if (was_refused || ended.failure)
+      log_.warn(steady_now(), [&] {
+        return fmt::format("{}: the reply to {} was not sent: {}", terms_.name(),
+                           request.body().id(),
+                           was_refused ? refusal->why : text_of(ended.failure));
+      });
+    auto& onward = says_why ? to_answer_ : to_settle_;
+    onward.splice(onward.end(), answering_, request.place);
+  }
 }
 
 void ledger::dead_letters_failed(instant retry_at) {

@@ -5,6 +5,17 @@
 
 namespace mailroom::detail {
 
+struct reply_batch {
+  std::int64_t ticket;
+  transports::publication replies;
+};
+
+struct replies_outcome {
+  std::int64_t ticket;
+  std::exception_ptr failure; // Of them all.
+  std::vector<transports::refusal> refused;
+};
+
 /// Every message that a listener holds, and what the broker has yet to be told of it. Only the
 /// listener's actor uses it, and a restarted one carries on from it.
 class ledger {
@@ -39,10 +50,17 @@ public:
   void release_dead_letters();
   bool has_dead_letters() const { return !to_bury_.empty() || !burying_.empty(); }
 
+  /// The replies to send now, for each channel. A request is settled once its reply is sent.
+  std::vector<reply_batch> replies();
+  void replies_ended(const replies_outcome& ended);
+  /// Those under way will never be reported, so they are sent again.
+  void forget_replies() { to_answer_.splice(to_answer_.begin(), answering_); }
+
 private:
   void judge_finished(instant now);
   void start_trial(transports::exchange_request& request);
   void end_trial();
+  void answer_with_failure(job& request, std::string_view why) const;
   void release_dead_letter(job& unwritten);
   template <class Visit>
   void each_unsettled(Visit visit);
@@ -55,6 +73,8 @@ private:
   std::list<job> open_;
   std::list<job> to_bury_;
   std::list<job> burying_;
+  std::list<job> to_answer_;
+  std::list<job> answering_;
   std::list<job> to_settle_;
   std::list<job> settling_;
   transports::credit held_;
@@ -65,6 +85,7 @@ private:
   bool doubted_ = false; // Since the last report was made, so its answer settles nothing.
   bool renewing_ = false;
   instant bury_at_{};
+  std::int64_t last_ticket_ = 0;
 };
 
 } // namespace mailroom::detail

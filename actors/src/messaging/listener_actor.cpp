@@ -17,6 +17,7 @@ struct dead_letters_ended {
 } // namespace mailroom::detail
 
 MAILROOM_ACTOR_MESSAGE(mailroom::detail::dead_letters_ended)
+MAILROOM_ACTOR_MESSAGE(mailroom::detail::replies_outcome)
 
 namespace mailroom::detail {
 namespace {
@@ -35,11 +36,16 @@ public:
       start_over();
     });
     ledger_.dead_letters_failed(steady_now());
+    ledger_.forget_replies();
     start_over();
     return {
         [this](nudge) { advance(); },
         [this](exchange_answered& answered) { accept(answered); },
         [this](const dead_letters_ended& ended) { accept(ended); },
+        [this](const replies_outcome& ended) {
+          ledger_.replies_ended(ended);
+          advance();
+        },
         [this](ring rung) {
           if (!alarm_.accept(rung))
             return;
@@ -112,6 +118,7 @@ private:
     if (find_receiver())
       ask(demand, now);
     write_dead_letters(now);
+    send_replies();
 
     work_.lifecycle().set_idle(fetch_ == fetch::found_nothing && ledger_.held() == 0);
     if (demand.stop_by && is_drained(now)) {
@@ -189,6 +196,16 @@ private:
                 dead_letters_ended{failure ? std::optional{text_of(failure)} : std::nullopt,
                                    std::move(refused)});
          }});
+  }
+
+  void send_replies() {
+    for (auto& [ticket, replies] : ledger_.replies())
+      setup_.sends->push({.publication = std::move(replies),
+                          .done = [listener = caf::actor_cast<caf::actor>(self_),
+                                   ticket = ticket](const std::exception_ptr& failure,
+                                                    std::vector<transports::refusal> refused) {
+                            post(listener, replies_outcome{ticket, failure, std::move(refused)});
+                          }});
   }
 
   void wind_down(instant stop_by, instant now) {

@@ -52,7 +52,8 @@ listener_terms::listener_terms(std::string_view destination, const listen_option
       most_in_flight{
           static_cast<std::size_t>(from.integer("mailroom.messaging.max-in-flight")),
           static_cast<std::size_t>(from.integer("mailroom.messaging.max-in-flight-size"))},
-      largest_payload{checks{from}.payload_size()}, gives_notice{supported.pushes} {
+      largest_payload{checks{from}.payload_size()}, json_depth{checks{from}.json_depth()},
+      gives_notice{supported.pushes} {
   const auto require = [this](bool holds, std::string_view rule) {
     if (!holds)
       throw usage_error{fmt::format("listener {}: {}", name(), rule)};
@@ -70,6 +71,9 @@ listener_terms::listener_terms(std::string_view destination, const listen_option
           "retry.multiplier must be at least 1");
   require(!options.deduplicate.by || !options.watch,
           "`watch` leaves nothing behind, so it cannot `deduplicate`; name a group");
+  require(options.watch || !is_reply_channel(group().destination),
+          fmt::format("names that start with '{}' are mailroom's own; choose another",
+                      reply_channel_prefix));
   require(supported.ordered || !options.ordered,
           "this back end cannot honour `ordered`; drop the option or use another back end");
 
@@ -79,6 +83,8 @@ listener_terms::listener_terms(std::string_view destination, const listen_option
 }
 
 std::string listener_terms::name() const {
+  if (is_reply_channel(group().destination))
+    return "replies";
   return fmt::format("{}/{}", group().destination, group().temporary ? "watch" : group().name);
 }
 

@@ -32,6 +32,7 @@ struct listener_terms {
   duration shutdown_timeout;
   transports::credit most_in_flight;
   std::size_t largest_payload;
+  std::size_t json_depth;
   bool gives_notice;
 };
 

@@ -26,36 +26,46 @@ constexpr std::size_t overhead = 80;
 constexpr duration grace = 100ms;
 
 /// `gate`, if any, has admitted the messages.
+request as_request(transports::publication part, instant deadline,
+                   const std::shared_ptr<backlog_gate>& gate, send_callback then) {
+  request made{.done =
+                   [then = std::move(then), gate, count = part.messages.size(),
+                    last = part.messages.back()](const std::exception_ptr& failure,
+                                                 std::vector<transports::refusal> refused) {
+                     if (gate)
+                       gate->leave(count);
+                     then(last.id(), failure || refused.empty()
+                                         ? failure
+                                         : std::make_exception_ptr(error{refused.front().why}));
+                   },
+               .deadline = deadline};
+  for (const auto& next : part.messages)
+    made.bytes += next.packed().size();
+  made.publication = std::move(part);
+  return made;
+}
+
+std::pair<send_callback, std::future<std::string>> promised_id() {
+  auto result = std::make_shared<std::promise<std::string>>();
+  return {[result](std::string_view id, const std::exception_ptr& failure) {
+            if (failure)
+              result->set_exception(failure);
+            else
+              result->set_value(std::string{id});
+          },
+          result->get_future()};
+}
+
 queued_send enqueue(request_queue& sends, transports::publication part, instant deadline,
                     const std::shared_ptr<backlog_gate>& gate) {
-  auto result = std::make_shared<std::promise<std::string>>();
-  auto id = result->get_future();
-  const auto count = part.messages.size();
-  request added{.done =
-                    [result, gate, count,
-                     last = part.messages.back()](const std::exception_ptr& failure,
-                                                  std::vector<transports::refusal> refused) {
-                      if (gate)
-                        gate->leave(count);
-                      if (failure)
-                        result->set_exception(failure);
-                      else if (!refused.empty())
-                        result->set_exception(std::make_exception_ptr(error{refused.front().why}));
-                      else
-                        result->set_value(std::string{last.id()});
-                    },
-                .deadline = deadline};
-  for (const auto& next : part.messages)
-    added.bytes += next.packed().size();
-  added.publication = std::move(part);
-  try {
-    sends.push_when_room(std::move(added));
-  } catch (const unavailable&) {
-    if (gate)
-      gate->leave(count);
-    throw;
-  }
+  auto [then, id] = promised_id();
+  sends.push_when_room(as_request(std::move(part), deadline, gate, std::move(then)));
   return {std::move(id), deadline};
+}
+
+/// For a send that has waited for room.
+instant later_deadline(instant first, const request_queue& sends) {
+  return std::max(first, steady_now() + std::min(grace, sends.timeout()));
 }
 
 std::string wait_for(queued_send queued, const request_queue& sends) {
@@ -69,8 +79,8 @@ std::string wait_for(queued_send queued, const request_queue& sends) {
 
 send_call::send_call(runtime& owner, std::string_view destination, send_sink* sink)
     : owner_{owner}, sink_{sink != nullptr ? sink : open_transaction::of(owner)},
-      interceptors_{owner.interceptors.current()}, max_depth_{owner.checks.json_depth()},
-      drafts_{owner.checks.destination(destination), {}},
+      uses_spool_{owner.spool.has_value()}, interceptors_{owner.interceptors.current()},
+      max_depth_{owner.checks.json_depth()}, drafts_{owner.checks.destination(destination), {}},
       outlet_{owner.outlets.find(drafts_.destination)}, builder_{drafts_.destination} {}
 
 void send_call::add_payload(std::string_view payload, const send_options& options) {
@@ -136,8 +146,8 @@ queued_send send_call::enqueue_packed() {
     return {id.get_future(), steady_now()};
   }
   // A spool is there to keep accepting, whatever the broker holds.
-  auto& sends = owner_.spool ? owner_.spool->writes : owner_.sends;
-  if (owner_.spool || !outlet_ || !outlet_->gate)
+  auto& sends = uses_spool_ ? owner_.spool->writes : owner_.sends;
+  if (uses_spool_ || !outlet_ || !outlet_->gate)
     return enqueue(sends, {drafts_.destination, std::move(messages)},
                    steady_now() + sends.timeout(), nullptr);
 
@@ -147,7 +157,7 @@ queued_send send_call::enqueue_packed() {
     auto queued = enqueue(
         sends,
         {drafts_.destination, {std::move_iterator{part.begin()}, std::move_iterator{part.end()}}},
-        std::max(deadline, steady_now() + std::min(grace, sends.timeout())), outlet_->gate);
+        later_deadline(deadline, sends), outlet_->gate);
     rest = rest.subspan(part.size());
     if (rest.empty())
       return queued;
@@ -165,26 +175,53 @@ std::string send_call::finish() {
 }
 
 std::future<std::string> send_call::finish_async() {
-  std::future<std::string> id;
-  intercept([&] {
-    try {
-      id = enqueue_packed().id;
-    } catch (const usage_error&) {
-      throw;
-    } catch (const error&) {
-      // A transaction must not go on to commit without its message.
-      if (sink_ != nullptr)
-        throw;
-      std::promise<std::string> failed;
-      failed.set_exception(std::current_exception());
-      id = failed.get_future();
-    }
-  });
-  if (id.valid())
-    return id;
-  std::promise<std::string> dropped;
-  dropped.set_value(last_id_);
-  return dropped.get_future();
+  auto [then, id] = promised_id();
+  finish_then(std::move(then), patience::for_room);
+  return std::move(id);
+}
+
+void send_call::finish_then(send_callback then, patience waits) {
+  // An interceptor may drop the message, or proceed twice. The caller hears once either way.
+  intercept([&] { enqueue_one(std::exchange(then, {}), waits); });
+  if (then)
+    then(last_id_, nullptr);
+}
+
+void send_call::enqueue_one(send_callback then, patience waits) {
+  if (!then)
+    then = [](std::string_view, const std::exception_ptr&) {};
+  // A transaction must not go on to commit without its message, so here a failure is thrown.
+  if (sink_ != nullptr)
+    return then(enqueue_packed().id.get(), nullptr);
+
+  auto& sends = uses_spool_ ? owner_.spool->writes : owner_.sends;
+  const auto gate = uses_spool_ || !outlet_ ? nullptr : outlet_->gate;
+  const auto deadline = steady_now() + sends.timeout();
+  // An interceptor may have made several of it. They enter as one.
+  transports::publication part{drafts_.destination, std::exchange(packed_, {})};
+  if (!gate) {
+    auto made = as_request(std::move(part), deadline, nullptr, std::move(then));
+    return waits == patience::none ? sends.push_if_room(std::move(made))
+                                   : sends.push_when_room(std::move(made));
+  }
+
+  const auto leave_then = [gate, then](std::string_view id, const std::exception_ptr& failure) {
+    gate->leave(1);
+    then(id, failure);
+  };
+  if (waits == patience::none)
+    return gate->try_enter([&sends, part, deadline, then, leave_then](const auto& refusal) {
+      if (refusal)
+        return then(part.messages.back().id(), refusal);
+      sends.push_if_room(as_request(part, later_deadline(deadline, sends), nullptr, leave_then));
+    });
+  try {
+    gate->enter(1, deadline);
+  } catch (const unavailable&) {
+    return then(part.messages.back().id(), std::current_exception());
+  }
+  sends.push_when_room(
+      as_request(std::move(part), later_deadline(deadline, sends), nullptr, leave_then));
 }
 
 } // namespace mailroom::detail

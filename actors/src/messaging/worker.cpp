@@ -28,7 +28,7 @@ public:
 private:
   /// A turn is short, so that a request to stop is heard, and it ends with no job in hand.
   void take_turn() {
-    const auto interceptors = setup_.owner->interceptors.current();
+    const auto interceptors = takes_replies_ ? nullptr : setup_.owner->interceptors.current();
     auto now = steady_now();
     for (const auto turn_ends = now + 10ms;; now = steady_now()) {
       const bool more = now < turn_ends;
@@ -80,6 +80,7 @@ private:
   caf::event_based_actor* self_;
   int index_;
   worker_setup setup_;
+  bool takes_replies_ = is_reply_channel(setup_.work->terms().group().destination);
   durable_call durable_{*setup_.owner, setup_.work->terms()};
   std::vector<job*> batch_;
   std::vector<job*> readable_;

@@ -22,6 +22,24 @@ public:
   using error::error;
 };
 
+/// There is no room now: the destination is at its backlog limit, or too many sends are waiting.
+class overloaded : public unavailable {
+public:
+  using unavailable::unavailable;
+};
+
+/// No reply came in time. The request may still have been handled.
+class request_timed_out : public error {
+public:
+  using error::error;
+};
+
+/// The request's handler failed for good. The text holds its error.
+class request_failed : public error {
+public:
+  using error::error;
+};
+
 /// An outage that waiting will not end, such as a full disk, so callers are told at once.
 class needs_repair : public unavailable {
 public:

@@ -25,6 +25,9 @@ std::unique_ptr<transport> open(const url& address, std::string_view setting, co
 struct terms {
   explicit terms(const settings& from);
 
+  /// A reply channel keeps nothing that is finished.
+  terms of(std::string_view destination) const;
+
   duration lease;
   duration keep_for;
   std::int64_t keep_messages;

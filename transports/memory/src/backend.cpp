@@ -36,6 +36,12 @@ struct broker {
     return owner.groups.try_emplace(spec.name, owner.log, spec, abandoned_at).first->second;
   }
 
+  void drop_unused_reply_channels() {
+    for (auto next = destinations.lower_bound(reply_channel_prefix);
+         next != destinations.end() && is_reply_channel(next->first);)
+      next = next->second.groups.empty() ? destinations.erase(next) : std::next(next);
+  }
+
   void wake(const std::string& name) {
     for (const auto& [watcher, waker] : std::exchange(at(name).watchers, {}))
       (*waker)(name);
@@ -69,7 +75,9 @@ public:
   bool forget(std::string_view name, std::string_view group) override {
     const std::lock_guard lock{broker_->mutex};
     auto* found = broker_->find(name);
-    return found != nullptr && found->groups.erase(std::string{group}) > 0;
+    const bool existed = found != nullptr && found->groups.erase(std::string{group}) > 0;
+    broker_->drop_unused_reply_channels();
+    return existed;
   }
 
   std::vector<refusal> publish(std::span<const publication* const> batch) override {
@@ -77,7 +85,10 @@ public:
     const auto now = wall_now();
     std::vector<refusal> refused;
     for (std::size_t outer = 0; outer < batch.size(); ++outer) {
-      auto& to = broker_->at(batch[outer]->destination);
+      const auto& destination = batch[outer]->destination;
+      if (is_reply_channel(destination) && broker_->find(destination) == nullptr)
+        continue;
+      auto& to = broker_->at(destination);
       const auto& messages = batch[outer]->messages;
       for (std::size_t inner = 0; inner < messages.size(); ++inner) {
         const auto only = messages[inner].only_group();
@@ -89,7 +100,7 @@ public:
         for (auto& [name, member] : to.groups)
           member.offer(stored);
       }
-      broker_->wake(batch[outer]->destination);
+      broker_->wake(destination);
     }
     return refused;
   }
@@ -105,7 +116,7 @@ public:
       if (member.exchange(*request, reply, broker_->last_lease, now, terms_.lease))
         broker_->wake(spec.destination);
       auto& from = broker_->at(spec.destination);
-      from.log.trim(terms_, now);
+      from.log.trim(terms_.of(spec.destination), now);
       if (request->fetch.messages > 0 && reply.messages.empty() && wake_)
         from.watchers.emplace(this, &wake_);
     }
@@ -124,10 +135,11 @@ public:
           broker_->wake(name);
         has_work = has_work || member.has_work();
       }
-      kept.log.trim(terms_, now);
+      kept.log.trim(terms_.of(name), now);
       if (has_work)
         result.with_work.push_back(name);
     }
+    broker_->drop_unused_reply_channels();
     return result;
   }
 
@@ -148,7 +160,7 @@ public:
     const std::lock_guard lock{broker_->mutex};
     std::vector<destination_status> all;
     for (const auto& [name, kept] : broker_->destinations) {
-      if (!only.empty() && name != only)
+      if (only.empty() ? is_reply_channel(name) : name != only)
         continue;
       auto& figures = all.emplace_back(destination_status{name, kept.log.kept()});
       for (const auto& [group_name, member] : kept.groups)

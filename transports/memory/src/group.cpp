@@ -107,7 +107,7 @@ void group::finish(const entry& done, timestamp now) {
       chain->second.pop_front();
     }
   }
-  log_.let_go(*done.stored, !temporary_);
+  log_.let_go(*done.stored, !temporary_ || is_reply_channel(done.stored->body->destination()));
 }
 
 void group::fetch(transports::credit left, bool ordered, transports::exchange_reply& reply,

@@ -45,9 +45,13 @@ std::optional<destination_row> find_destination(session& link, std::string_view 
   return read_destination(link, SELECT_DESTINATION, name);
 }
 
+std::optional<destination_row> lock_if_there(session& link, std::string_view name) {
+  return read_destination(link, SELECT_DESTINATION "{for_update}", name);
+}
+
 destination_row lock_destination(session& link, std::string_view name) {
   for (;;) {
-    if (const auto found = read_destination(link, SELECT_DESTINATION "{for_update}", name))
+    if (const auto found = lock_if_there(link, name))
       return *found;
     link.run("INSERT INTO mailroom_destinations (name) VALUES (?){if_name_free}", {name});
   }

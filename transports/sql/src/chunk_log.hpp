@@ -24,6 +24,7 @@ struct destination_row {
 };
 
 std::optional<destination_row> find_destination(session& link, std::string_view name);
+std::optional<destination_row> lock_if_there(session& link, std::string_view name);
 /// Creates it if need be. Positions are handed out under this lock, so they commit in order.
 destination_row lock_destination(session& link, std::string_view name);
 

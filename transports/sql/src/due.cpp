@@ -3,6 +3,7 @@
 #include "group.hpp"
 
 #include <map>
+#include <set>
 
 namespace mailroom::sql {
 namespace {
@@ -19,7 +20,7 @@ struct due_group {
 struct due_rows {
   std::int64_t seen_at = 0;
   std::map<std::pair<std::string, std::string>, due_group> groups; // In the order of locking.
-  std::vector<std::int64_t> abandoned_groups;
+  std::set<std::pair<std::string, std::int64_t>> abandoned_groups; // With their destinations.
 };
 
 due_rows find_due(session& link) {
@@ -33,8 +34,11 @@ due_rows find_due(session& link) {
              group.id = found.integer(2);
              group.slices.push_back(found.integer(3));
            });
-  link.run("SELECT id FROM mailroom_groups WHERE abandoned_at BETWEEN 1 AND ?", {due.seen_at},
-           [&](const row& found) { due.abandoned_groups.push_back(found.integer(0)); });
+  link.run("SELECT d.name, g.id FROM mailroom_groups g JOIN mailroom_destinations d "
+           "ON d.id = g.destination_id WHERE g.abandoned_at BETWEEN 1 AND ?",
+           {due.seen_at}, [&](const row& found) {
+             due.abandoned_groups.emplace(found.bytes(0), found.integer(1));
+           });
   return due;
 }
 
@@ -67,8 +71,8 @@ void move(session& link, const due_rows& due, duration lease) {
   }
 
   if (!was_held_up)
-    for (const auto group : due.abandoned_groups)
-      forget_group(link, group);
+    for (const auto& [destination, group] : due.abandoned_groups)
+      forget_group(link, destination, group);
 }
 
 transports::upkeep look_ahead(session& link) {

@@ -24,6 +24,14 @@ std::optional<group_row> read_group(session& link, statement sql, std::string_vi
   return result;
 }
 
+/// Zero unless there is exactly one.
+std::int64_t find_only_group(session& link, std::int64_t destination) {
+  std::vector<std::int64_t> ids;
+  link.run("SELECT id FROM mailroom_groups WHERE destination_id = ?", {destination},
+           [&](const row& found) { ids.push_back(found.integer(0)); });
+  return ids.size() == 1 ? ids.front() : 0;
+}
+
 std::int64_t rounded_up(std::int64_t time, duration lease) {
   const auto step = std::min<std::int64_t>(lease.count() / 16, 1000);
   return (time / step + 1) * step;
@@ -66,7 +74,14 @@ void declare_group(session& link, const transports::group_spec& spec, duration l
            {destination.id, spec.name, first, first, first, first_slice, abandoned_at});
 }
 
-void forget_group(session& link, std::int64_t id) {
+void forget_group(session& link, std::string_view destination, std::int64_t id) {
+  const auto channel =
+      is_reply_channel(destination) ? lock_if_there(link, destination) : std::nullopt;
+  // A peer may have dropped it already, and its owner have made it again.
+  if (channel && find_only_group(link, channel->id) == id) {
+    link.run("DELETE FROM mailroom_chunks WHERE destination_id = ?", {channel->id});
+    link.run("DELETE FROM mailroom_destinations WHERE id = ?", {channel->id});
+  }
   link.run("DELETE FROM mailroom_groups WHERE id = ?", {id});
   link.run("DELETE FROM mailroom_slices WHERE group_id = ?", {id});
 }

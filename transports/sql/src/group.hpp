@@ -23,7 +23,8 @@ struct group_row {
 std::optional<group_row> find_group(session& link, std::string_view destination,
                                     std::string_view name);
 void declare_group(session& link, const transports::group_spec& spec, duration lease);
-void forget_group(session& link, std::int64_t id);
+/// A reply channel goes with its group.
+void forget_group(session& link, std::string_view destination, std::int64_t id);
 
 /// A group under its row's lock, which guards its slices too, for one exchange.
 struct locked_group {

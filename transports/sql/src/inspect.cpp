@@ -97,6 +97,8 @@ private:
 std::vector<destination_status> inspect(session& link, std::string_view only) {
   std::vector<destination_status> all;
   const auto add = [&](const row& found) {
+    if (only.empty() && is_reply_channel(found.bytes(0)))
+      return;
     if (all.empty() || all.back().name != found.bytes(0))
       all.push_back({std::string{found.bytes(0)}, found.integer(1)});
     if (const auto group = found.bytes(2); !group.empty())

@@ -33,8 +33,11 @@ std::vector<refusal> publish(session& link, std::span<const publication* const> 
     }
   }
   for (const auto& [destination, records] : accepted) {
-    auto locked = lock_destination(link, destination);
-    chunk_log{link, locked.id}.append(locked, records);
+    auto locked = is_reply_channel(destination) ? lock_if_there(link, destination)
+                                                : lock_destination(link, destination);
+    if (!locked)
+      continue;
+    chunk_log{link, locked->id}.append(*locked, records);
     link.announce(destination);
   }
   return refused;

@@ -16,20 +16,20 @@ duration revisit_time(const transports::terms& terms) {
   return std::clamp<duration>(terms.keep_for / 4, 100ms, std::min<duration>(terms.lease, 60s));
 }
 
-/// Every group has taken up all in [from, end), and a durable one among them has.
+/// Every group has taken up all in [from, end), and one among them that counts as a reader has.
 struct taken_range {
   position from = log_end;
   position end = log_end;
   std::vector<std::int64_t> groups;
 };
 
-taken_range find_taken(session& link, std::int64_t destination) {
+taken_range find_taken(session& link, std::int64_t destination, bool temporary_reads) {
   taken_range taken;
   link.run("SELECT id, first_position, next_position, abandoned_at FROM mailroom_groups "
            "WHERE destination_id = ?",
            {destination}, [&](const row& found) {
              taken.groups.push_back(found.integer(0));
-             if (found.integer(3) == 0)
+             if (found.integer(3) == 0 || temporary_reads)
                taken.from = std::min(taken.from, found.integer(1));
              taken.end = std::min(taken.end, found.integer(2));
            });
@@ -77,17 +77,21 @@ bool retention::step(session& link) {
 }
 
 bool retention::trim(session& link, const std::string& name) const {
-  const auto destination = lock_destination(link, name);
-  const auto taken = find_taken(link, destination.id);
+  const auto locked = lock_if_there(link, name);
+  if (!locked)
+    return false;
+  const auto& destination = *locked;
+  const auto terms = terms_.of(name);
+  const auto taken = find_taken(link, destination.id, is_reply_channel(name));
   if (taken.from >= taken.end)
     return false;
 
   chunk_log log{link, destination.id};
   const auto now = link.now();
-  const auto oldest_offset = offset_of(taken.end, log, destination) - terms_.keep_bytes;
-  const auto oldest_position = taken.end - terms_.keep_messages;
+  const auto oldest_offset = offset_of(taken.end, log, destination) - terms.keep_bytes;
+  const auto oldest_position = taken.end - terms.keep_messages;
   const auto past_limits_to = [&](const chunk& next) {
-    if (now - next.stored_at >= terms_.keep_for.count())
+    if (now - next.stored_at >= terms.keep_for.count())
       return std::min(next.last + 1, taken.end);
     const auto excess = std::clamp<std::int64_t>(oldest_offset - next.offset, 0, next.size);
     const auto by_size = next.first + (excess * next.count() + next.size - 1) / next.size;
@@ -120,7 +124,7 @@ bool retention::trim(session& link, const std::string& name) const {
   auto retrim_at = starts_again ? 0 : destination.retrim_at;
   // A step that only met old stragglers puts it off, so that a long pass can reach the end.
   if (!owed.empty() && (retrim_at == 0 || (more && dropped == 0)))
-    retrim_at = now + revisit_time(terms_).count();
+    retrim_at = now + revisit_time(terms).count();
   if (end != destination.trimmed_to || retrim_at != destination.retrim_at)
     link.run("UPDATE mailroom_destinations SET trimmed_to = ?, retrim_at = ? WHERE id = ?",
              {end, retrim_at, destination.id});

@@ -12,7 +12,9 @@ public:
   explicit retention(const transports::terms& terms) : terms_{terms} {}
 
   /// Messages of the destination have been finished.
-  void note(const std::string& destination) { noted_.insert(destination); }
+  void note(const std::string& destination) {
+    (is_reply_channel(destination) ? to_visit_ : noted_).insert(destination);
+  }
   /// One bounded step, in its own transaction. True if there is more to do.
   bool step(session& link);
 

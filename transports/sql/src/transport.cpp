@@ -53,7 +53,7 @@ public:
     link_->begin(access::write);
     const auto found = find_group(*link_, destination, group);
     if (found)
-      forget_group(*link_, found->id);
+      forget_group(*link_, destination, found->id);
     link_->commit();
     return found.has_value();
   }

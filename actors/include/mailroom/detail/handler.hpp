@@ -55,12 +55,19 @@ handler single_handler(Handler given, std::size_t max_depth) {
                 "mailroom::delivery&; for a mailroom::batch<T>&, call listen_batch");
   // Shared, because std::function cannot hold a handler that only moves.
   return [user = std::make_shared<Handler>(std::move(given)), max_depth](handling& call) {
-    if constexpr (shape::takes_delivery) {
-      delivery current{call};
-      (*user)(value_of<input>(call.message(), max_depth), current);
-    } else {
-      (*user)(value_of<input>(call.message(), max_depth));
-    }
+    delivery current{call};
+    // It lives until the reply is made, since a handler may return a view of it.
+    auto&& value = value_of<input>(call.message(), max_depth);
+    const auto run = [&]() -> decltype(auto) {
+      if constexpr (shape::takes_delivery)
+        return (*user)(std::forward<decltype(value)>(value), current);
+      else
+        return (*user)(std::forward<decltype(value)>(value));
+    };
+    if constexpr (std::is_void_v<decltype(run())>)
+      run();
+    else
+      current.reply(run());
   };
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// Between the values that users send or take and the bytes of a payload.
+// From the bytes of a payload to the value that a handler takes.
 
 #include <mailroom/codec.hpp>
 #include <mailroom/delivery.hpp>
@@ -15,24 +15,6 @@
 #include <vector>
 
 namespace mailroom::detail {
-
-/// The result points into `value` or `scratch`.
-template <class T>
-std::string_view payload_of(const T& value, std::string& scratch, std::size_t max_depth) {
-  if constexpr (std::is_convertible_v<const T&, std::string_view>) {
-    return value;
-  } else if constexpr (std::is_convertible_v<const T&, std::span<const std::byte>>) {
-    const std::span<const std::byte> bytes = value;
-    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-  } else {
-    static_assert(encodable<T>, "mailroom cannot send this type: describe it with "
-                                "BOOST_DESCRIBE_STRUCT, or specialise mailroom::codec<T>");
-    scratch.clear();
-    if constexpr (encodable<T>)
-      encode_into(scratch, value, max_depth);
-    return scratch;
-  }
-}
 
 /// Throws reject for a payload that does not decode.
 template <class T>

@@ -23,6 +23,8 @@ class runtime;
 struct outlet;
 struct queued_send;
 
+enum class patience { none, for_room };
+
 /// Makes version 7 UUIDs. Those from one source rise, and cost one read of the system's randomness
 /// between them.
 class id_source {
@@ -71,6 +73,10 @@ public:
   /// Waits until all is durable, and returns the last id.
   std::string finish();
   std::future<std::string> finish_async();
+  /// Of one message.
+  void finish_then(send_callback then, patience waits);
+  /// For a request, whose reply channel must reach the broker first.
+  void pass_spool_by() { uses_spool_ = false; }
 
 private:
   void add_payload(std::string_view payload, const send_options& options);
@@ -79,10 +85,12 @@ private:
   void intercept(const proceed& send);
   /// Queues what is packed. What has to go in parts is waited for, but for the last part.
   queued_send enqueue_packed();
+  void enqueue_one(send_callback then, patience waits);
   void send_and_wait();
 
   runtime& owner_;
   send_sink* sink_;
+  bool uses_spool_;
   std::shared_ptr<const std::vector<interceptor>> interceptors_;
   std::size_t max_depth_;
   sending drafts_; // Holds messages only while there are interceptors to see them.

@@ -46,7 +46,9 @@ public:
   }
 
   bool forget(std::string_view destination, std::string_view group) override {
-    return client_.run(names_.calling(destination, "forget").add(group)).each[0].number != 0;
+    const auto answer = client_.run(names_.calling(destination, "forget").add(group));
+    strike_off_channel(destination);
+    return answer.each[0].number != 0;
   }
 
   std::vector<refusal> publish(std::span<const publication* const> batch) override {
@@ -79,6 +81,8 @@ public:
     auto answer = answers.begin();
     for (auto next = tended_.begin(); next != tended_.end(); ++answer) {
       const bool stays = accept_upkeep(next->first, next->second, answer->each[0], result);
+      if (!stays && answer->each[0].items.size() > 2 && answer->each[0][2].items.empty())
+        strike_off_channel(next->first);
       next = stays ? std::next(next) : tended_.erase(next);
     }
     broker_.leases.close_unused(2 * broker_.terms.lease + 1min);
@@ -99,6 +103,13 @@ public:
 
 private:
   using group_names = std::set<std::string, std::less<>>;
+
+  /// Of one that is gone. Were its owner to make it again, its upkeep would list it again.
+  void strike_off_channel(std::string_view destination) {
+    const auto key = layout::registry();
+    if (is_reply_channel(destination))
+      client_.run(request{key}.command({"SREM", key, destination}));
+  }
 
   void watch(const std::string& destination) {
     if (!wake_)
@@ -132,13 +143,14 @@ private:
 
   request maintenance_of(const std::string& destination) const {
     auto made = names_.calling(destination, "maintain");
+    const auto terms = broker_.terms.of(destination);
     if (holds_dead_letters(destination))
       made.add("0");
     else
       made.add("1")
-          .add_number(broker_.terms.keep_for.count())
-          .add_number(broker_.terms.keep_messages)
-          .add_number(broker_.terms.keep_bytes);
+          .add_number(terms.keep_for.count())
+          .add_number(terms.keep_messages)
+          .add_number(terms.keep_bytes);
     return made;
   }
 

@@ -42,7 +42,8 @@ std::set<std::string> all_destinations(client& server) {
     const auto answer = server.run(request{key}.command({"SSCAN", key, cursor, "COUNT", "1000"}));
     cursor = answer.each[0][0].text;
     for (const auto& name : answer.each[0][1].items)
-      names.emplace(name.text);
+      if (!is_reply_channel(name.text))
+        names.emplace(name.text);
   } while (cursor != "0");
   return names;
 }

@@ -35,7 +35,8 @@ void announce_size(const parcel& next, std::vector<request>& requests) {
   std::size_t largest = 0;
   for (const auto& each : next.messages)
     largest = std::max(largest, each.body->packed().size());
-  if (largest <= small_message)
+  // A reply channel may be gone, and a note would stay behind.
+  if (largest <= small_message || is_reply_channel(*next.destination))
     return;
   auto& note = requests.emplace_back(layout::key(*next.destination, "sizes"));
   const auto until = wall_now() + 10s; // The server's clock may be ahead.
@@ -69,12 +70,13 @@ request request_for(const parcel& next, const layout& names) {
   return made;
 }
 
-/// Takes the next parcel off a destination's messages. Only special ones need a script.
+/// Takes the next parcel off a destination's messages. Only special ones and replies need a script.
 parcel take_parcel(const std::string& destination, std::span<const outgoing>& left) {
   const auto special =
       std::ranges::find_if(left, [](const outgoing& each) { return each.body->is_special(); });
   const auto ordinary = static_cast<std::size_t>(special - left.begin());
-  const bool by_script = ordinary < std::min(left.size(), messages_a_script);
+  const bool by_script =
+      ordinary < std::min(left.size(), messages_a_script) || is_reply_channel(destination);
   const auto taken = left.first(by_script ? std::min(left.size(), messages_a_script) : ordinary);
   left = left.subspan(taken.size());
   return {&destination, taken, by_script, 0};
@@ -103,7 +105,8 @@ std::vector<transports::refusal> publish(client& server, const layout& names, re
       if (left.empty())
         continue;
       auto& next = parcels.emplace_back(take_parcel(destination, left));
-      known.enrol(destination, requests);
+      if (!is_reply_channel(destination))
+        known.enrol(destination, requests);
       announce_size(next, requests);
       next.request = requests.size();
       requests.push_back(request_for(next, names));

@@ -81,6 +81,16 @@ function groups.drop(name)
   return call("EXISTS", stream) == 1 and call("XGROUP", "DESTROY", stream, name) or 0
 end
 
+--- A reply channel goes with its group.
+---@return boolean gone
+function groups.drop_unused_channel()
+  if not store.is_reply_channel or call("EXISTS", ROSTER) == 1 then
+    return false
+  end
+  call("UNLINK", stream, RETENTION, store.prefix .. "special", store.prefix .. "sizes")
+  return true
+end
+
 --- Notes where durable groups have started, since what lies before that no group has read.
 ---@param start id
 ---@param others table<string, position>

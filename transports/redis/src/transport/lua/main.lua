@@ -24,7 +24,9 @@ function operations.forget()
     retention.note_finished(groups.open(name, position))
   end
   store.wake()
-  return groups.drop(name)
+  local dropped = groups.drop(name)
+  groups.drop_unused_channel()
+  return dropped
 end
 
 --- Gives the leases lost, entries, their histories, `more`, the next wait and the safe count.
@@ -67,6 +69,9 @@ function operations.maintain()
       groups.drop(name)
       positions[name] = nil
     end
+  end
+  if groups.drop_unused_channel() then
+    return { false, 0, {} }
   end
   positions[store.READER] = nil
 

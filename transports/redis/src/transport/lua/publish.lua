@@ -5,6 +5,10 @@ local store = require("store")
 
 local call, take, take_number = redis.call, store.take, store.take_number
 
+if store.is_reply_channel and call("EXISTS", store.stream) == 0 then
+  return {}
+end
+
 local refused, index, positions = {}, {}, nil
 for message = 1, take_number() do
   local priority, due, only, fields = take(), take(), take(), {}

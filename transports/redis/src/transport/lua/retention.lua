@@ -109,7 +109,7 @@ function retention.step(all, roster, keep)
   for _, group in ipairs(all) do
     local owes = call("ZCARD", group.key.owed)
     floor, pin = lower(floor, floor_of(group)), lower(pin, call("ZRANGE", group.key.owed, 0, 0)[1])
-    is_read = is_read or groups.is_durable(roster, group.name)
+    is_read = is_read or store.is_reply_channel or groups.is_durable(roster, group.name)
     unfinished, owed = math.max(unfinished, (group.lag or 0) + owes), owed + owes
   end
   floor = is_read and floor or lower(floor, state.read_to or store.FIRST)

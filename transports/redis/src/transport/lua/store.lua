@@ -33,6 +33,8 @@ end
 
 store.operation, store.channel, store.lease_time = store.take(), store.take(), store.take_number()
 
+store.is_reply_channel = find(store.stream, "mailroom.reply.", 1, true) == 1
+
 local clock = call("TIME")
 store.now = clock[1] * 1000 + clock[2] / 1000
 
