@@ -18,6 +18,14 @@ caf::error failure_from(const std::exception_ptr& thrown) {
 
 } // namespace
 
+caf::error own_error(std::uint8_t code, caf::message context) {
+  return {code, caf::atom("mailroom"), std::move(context)};
+}
+
+std::uint8_t own_code(const caf::error& cause) {
+  return cause && cause.category() == caf::atom("mailroom") ? cause.code() : 0;
+}
+
 caf::error failure(std::string text) {
   return caf::make_error(caf::sec::runtime_error, std::move(text));
 }

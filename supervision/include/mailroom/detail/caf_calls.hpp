@@ -9,6 +9,7 @@
 #include <caf/event_based_actor.hpp>
 #include <caf/send.hpp>
 #include <caf/stateful_actor.hpp>
+#include <caf/typed_actor.hpp>
 
 #include <chrono>
 #include <exception>
@@ -59,6 +60,43 @@ void on_stop_request(caf::event_based_actor* self, Handler handler) {
 inline void request_stop(const caf::actor& actor, caf::exit_reason reason) {
   caf::anon_send_exit(actor, reason);
 }
+
+template <class Handle>
+struct first_signature {
+  static_assert(sizeof(Handle) == 0, "a listener must be a caf::typed_actor whose first signature "
+                                     "takes one value, and responds with one or none");
+};
+
+template <class Input, class Output, class... Others>
+struct first_signature<caf::typed_actor<
+    caf::typed_mpi<caf::detail::type_list<Input>, caf::output_tuple<Output>>, Others...>> {
+  using input = Input;
+  using output = Output;
+};
+
+/// A request with no time limit, whose `then` takes an `Output`.
+template <class Output, class Self, class Input>
+auto request_for(Self* self, const caf::actor& to, Input input) {
+  using handle = caf::typed_actor<typename caf::replies_to<Input>::template with<Output>>;
+  return self->request(caf::actor_cast<handle>(to), caf::infinite, std::move(input));
+}
+
+/// `on_response` takes a caf::message, which is empty if `Output` is void.
+template <class Output, class Input, class OnResponse, class OnError>
+void ask(caf::event_based_actor* self, const caf::actor& to, Input input, OnResponse on_response,
+         OnError on_error) {
+  auto asked = self->request(to, caf::infinite, std::move(input));
+  if constexpr (std::is_void_v<Output>)
+    asked.then([=] { on_response({}); }, std::move(on_error));
+  else
+    asked.then([=](Output& given) { on_response(caf::make_message(std::move(given))); },
+               std::move(on_error));
+}
+
+/// An error of mailroom's own category.
+caf::error own_error(std::uint8_t code, caf::message context);
+/// Zero for any other error.
+std::uint8_t own_code(const caf::error& cause);
 
 /// An exit reason that `describe` turns back into the text.
 caf::error failure(std::string text);
