@@ -104,6 +104,19 @@ std::optional<queue_figures> client::look(const std::string& queue) {
   return look({&queue, 1}).front();
 }
 
+void client::put_back(channel& holder, const std::string& queue, std::int64_t count) {
+  if (count == 0)
+    return;
+  auto now = look(queue);
+  const auto all = now.value_or(queue_figures{}).messages + count;
+  holder.give_back(0, true);
+  holder.catch_up();
+  // A queue answers for its size before it takes messages back. Others may be taking them out.
+  const auto until = std::min(steady_now() + 1s, deadline_ - 100ms);
+  while ((now = look(queue)) && now->messages < all && steady_now() < until)
+    std::this_thread::sleep_for(2ms);
+}
+
 void client::declare_queue(std::string_view name, std::span<const field> arguments) {
   // One that someone else has just made with other arguments will do.
   try {

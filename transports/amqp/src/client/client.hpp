@@ -44,6 +44,8 @@ public:
   /// For each queue, nothing if it does not exist.
   std::vector<std::optional<queue_figures>> look(std::span<const std::string> queues);
   std::optional<queue_figures> look(const std::string& queue);
+  /// Gives back the `count` messages that a channel got from a queue, and waits to see them there.
+  void put_back(channel& holder, const std::string& queue, std::int64_t count);
   void declare_queue(std::string_view name, std::span<const field> arguments);
   void delete_queue(std::string_view name);
   void declare_exchange(std::string_view name, std::string_view type,

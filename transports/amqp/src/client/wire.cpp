@@ -250,10 +250,9 @@ instant wire::keep_heartbeat() {
   const auto now = steady_now();
   if (heartbeat_ == duration::zero())
     return now + 1h;
-  // The broker waits for two, so a handler is told to stop before a peer can get its message.
-  const auto give_up_at = heard_at_ + heartbeat_ * 3 / 2;
+  const auto give_up_at = heard_at_ + 2 * heartbeat_;
   if (now >= give_up_at)
-    throw unavailable{fmt::format("{} has been silent for longer than mailroom.amqp.heartbeat; "
+    throw unavailable{fmt::format("{} has been silent for twice mailroom.amqp.heartbeat; "
                                   "check that it is up, and the network",
                                   name())};
   if (now >= beat_at_) {

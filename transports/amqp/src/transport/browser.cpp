@@ -42,12 +42,12 @@ void browser::remove(std::span<const std::int64_t> positions) {
         std::ranges::upper_bound(replaced_before_, position) - replaced_before_.begin();
     channel_->acknowledge(static_cast<std::uint64_t>(position + replaced + 1));
   }
+  removed_ += std::ssize(positions);
   channel_->catch_up();
 }
 
 void browser::end() {
-  channel_->give_back(0, true);
-  channel_->catch_up();
+  broker_.put_back(*channel_, queue_, shown_ - removed_);
 }
 
 } // namespace mailroom::amqp

@@ -20,6 +20,7 @@ private:
   std::unique_ptr<channel> channel_;
   std::int64_t size_ = 0;
   std::int64_t shown_ = 0;
+  std::int64_t removed_ = 0;
   std::vector<std::int64_t> replaced_before_; // For each that was replaced, the next position.
 };
 

@@ -15,8 +15,9 @@ namespace {
 using namespace std::chrono_literals;
 using transports::outcome;
 
-constexpr std::string_view consumer_tag = "mailroom";
 constexpr duration longest_ahead = 250ms;
+// A quorum queue of 3.10 shuffles a longer run that is given back at once.
+constexpr std::uint64_t most_in_order = 16;
 
 } // namespace
 
@@ -36,6 +37,10 @@ std::deque<feed::entry>::iterator feed::at_or_after(std::int64_t tag) {
     return entries_.begin() + guess;
   return std::ranges::lower_bound(entries_, tag, {},
                                   [](const entry& next) { return next.leased.receipt.item; });
+}
+
+std::size_t feed::count_after(std::int64_t tag) {
+  return static_cast<std::size_t>(entries_.end() - at_or_after(tag + 1));
 }
 
 feed::entry* feed::find_held(const transports::receipt& given) {
@@ -187,7 +192,8 @@ void feed::tell_endings() {
       if (note != 0)
         notes_.drop(note);
     settled += next->is == stage::done ? 1 : 0;
-    if (all_ended && next + 1 != last && (next + 1)->is == next->is)
+    const bool ends_run = next->is == stage::back && next->tag() % most_in_order == 0;
+    if (all_ended && !ends_run && next + 1 != last && (next + 1)->is == next->is)
       continue;
     if (next->is == stage::done)
       channel_->acknowledge(next->tag(), all_ended);
@@ -222,28 +228,43 @@ void feed::absorb() {
   arrivals_.clear();
 }
 
+/// A quorum queue takes back what is on its way to a consumer that is cancelled, and delivers it
+/// again out of order. Nothing is on its way once the window is full or the queue empty.
+void feed::await_deliveries() {
+  const auto is_full = [this] {
+    absorb();
+    return count_after(last_earlier_) >= window_.size() || channel_->has_passed_over();
+  };
+  const amqp_queue_declare_t question{.queue = bytes_of(queue_), .passive = 1};
+  const auto until = steady_now() + longest_ahead;
+  while (!is_full() && channel_->call(AMQP_QUEUE_DECLARE_METHOD, question).messages > 0 &&
+         !is_full() && steady_now() < until)
+    std::this_thread::sleep_for(1ms);
+}
+
 void feed::consume(std::size_t prefetch) {
-  if (window_.size() > 0)
-    channel_->call(AMQP_BASIC_CANCEL_METHOD, amqp_basic_cancel_t{bytes_of(consumer_tag)});
+  const auto name = [this] { return fmt::format("mailroom-{}", consumers_made_); };
+  if (window_.size() > 0) {
+    await_deliveries();
+    channel_->call(AMQP_BASIC_CANCEL_METHOD, amqp_basic_cancel_t{bytes_of(name())});
+  }
   absorb();
   last_earlier_ = last_tag_;
   window_.resize(prefetch);
   if (prefetch == 0)
     return;
+  // Under a name that it has seen before, a quorum queue of 3.10 delivers messages twice.
+  ++consumers_made_;
   channel_->put(AMQP_BASIC_QOS_METHOD,
                 amqp_basic_qos_t{.prefetch_count = static_cast<std::uint16_t>(prefetch)});
-  channel_->put(
-      AMQP_BASIC_CONSUME_METHOD,
-      amqp_basic_consume_t{.queue = bytes_of(queue_), .consumer_tag = bytes_of(consumer_tag)});
+  channel_->put(AMQP_BASIC_CONSUME_METHOD,
+                amqp_basic_consume_t{.queue = bytes_of(queue_), .consumer_tag = bytes_of(name())});
   channel_->answer();
   channel_->answer();
 }
 
 void feed::prepare(transports::credit wanted,
                    const std::function<bool(const message&)>& is_finished) {
-  const auto count_after = [this](std::int64_t tag) {
-    return static_cast<std::size_t>(entries_.end() - at_or_after(tag + 1));
-  };
   if (count_after(last_fetched_) < wanted.messages)
     absorb();
   if (count_after(last_fetched_) == 0 && channel_->has_passed_over()) {
@@ -315,9 +336,8 @@ bool feed::tend(bool is_awaited) {
   else if (first_ahead == entries_.end() && !is_awaited)
     absorb();
   commit();
-  const auto taken = static_cast<std::size_t>(entries_.end() - at_or_after(last_earlier_ + 1));
-  return !moves_.empty() || at_or_after(last_fetched_ + 1) != entries_.end() ||
-         (!is_awaited && taken < window_.size());
+  return !moves_.empty() || count_after(last_fetched_) > 0 ||
+         (!is_awaited && count_after(last_earlier_) < window_.size());
 }
 
 void feed::for_each_held(

@@ -58,11 +58,13 @@ private:
   };
 
   std::deque<entry>::iterator at_or_after(std::int64_t tag);
+  std::size_t count_after(std::int64_t tag);
   entry* find_held(const transports::receipt& given);
   void end(entry& over, stage as);
   void move_later(entry& over, duration wait);
   void release(entry& over);
   void absorb();
+  void await_deliveries();
   void consume(std::size_t prefetch);
   void publish_moves();
   void tell_endings();
@@ -82,6 +84,7 @@ private:
   std::int64_t last_earlier_ = 0; // Those after it came to the present consumer.
   std::int64_t last_ended_ = 0;   // Of those that the broker has yet to be told of.
   std::int64_t last_prepared_ = 0;
+  std::int64_t consumers_made_ = 0;
   std::size_t usual_size_ = 1;
   bool gives_back_ = false;
 

@@ -13,7 +13,7 @@ using kind = catalog::kind;
 const std::string plain_heir = "@";
 
 // Other senders' messages can get in before the one whose sender made the queue.
-constexpr std::size_t first_among = 2000;
+constexpr std::int64_t first_among = 2000;
 
 bool first_is_not_due(const catalog& known, const place& at) {
   return std::ranges::any_of(known.names(kind::queue, at.destination), [](const std::string& due) {
@@ -26,18 +26,28 @@ bool first_is_not_due(const catalog& known, const place& at) {
 /// A reader that is down leaves one trace: the first message is gone.
 bool still_has_first(client& broker, const place& at) {
   const auto peek = broker.open(client::role::reading);
-  std::size_t seen = 0;
+  std::int64_t seen = 0;
   bool found = false;
   while (!found && seen < first_among) {
     const auto page = peek->get(at.queue);
     if (page.empty())
       break;
     found = std::ranges::any_of(page, &arrival::is_first);
-    seen += page.size();
+    seen += std::ssize(page);
   }
-  peek->give_back(0, true);
-  peek->catch_up();
+  broker.put_back(*peek, at.queue, seen);
   return found;
+}
+
+/// A quorum queue counts our own gets as consumers for a moment longer.
+bool is_unread(client& broker, const place& at) {
+  using namespace std::chrono_literals;
+  auto plain = broker.look(at.queue);
+  for (int tries = 0; plain && plain->consumers > 0 && tries < 100; ++tries) {
+    std::this_thread::sleep_for(5ms);
+    plain = broker.look(at.queue);
+  }
+  return plain && plain->consumers == 0;
 }
 
 /// Moves as many messages as are there now.
@@ -45,7 +55,9 @@ void move(client& broker, const std::string& from, const std::vector<std::string
   // A page that the deadline cut short would be moved twice.
   const auto stop_at = broker.deadline() - (broker.deadline() - steady_now()) / 4;
   const auto source = broker.open(client::role::reading);
-  for (auto left = broker.look(from).value_or(queue_figures{}).messages; left > 0;) {
+  // The count can leave out what is being given back, but not after the queue has served a get.
+  const auto found = broker.look(from);
+  for (auto left = found ? std::max<std::int64_t>(found->messages, 1) : 0; left > 0;) {
     if (steady_now() > stop_at)
       throw unavailable{fmt::format("{} messages in the RabbitMQ queue '{}' have yet to pass to "
                                     "its new groups; declare them again to go on",
@@ -119,7 +131,7 @@ void hand_over(client& broker, const layout& names, catalog& known, const place&
     make_exchanges(broker);
     for (const auto& name : heirs)
       broker.bind_queue(queue_of(at.destination, name), at.group_source());
-    if (const auto plain = broker.look(at.queue); !stays && plain && plain->consumers == 0) {
+    if (!stays && is_unread(broker, at)) {
       move(broker, at.queue, queues);
       if (known.names(kind::reader, at.destination).empty())
         end_plain_queue(broker, known, at);

@@ -9,10 +9,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr std::string_view lease_setting = "mailroom.messaging.lease";
 constexpr std::string_view queue_type_setting = "mailroom.amqp.queue-type";
 
 std::string mapping(std::string_view destination, std::string_view part) {
   return fmt::format("mailroom.amqp.destinations.{}.{}", destination, part);
+}
+
+std::optional<derived_default> half_a_lease(const setting_reader& read) {
+  const auto lease = parse_duration(read(lease_setting).value());
+  const auto half = std::chrono::ceil<std::chrono::seconds>(lease / 2);
+  return derived_default{format_duration(std::min<duration>(half, 1h)), std::string{lease_setting}};
 }
 
 } // namespace
@@ -22,6 +29,8 @@ std::vector<setting> own_settings() {
       {.name = std::string{heartbeat_setting},
        .type = setting_type::duration,
        .default_value = "30s",
+       .derive = half_a_lease,
+       .derived_from = "half of `mailroom.messaging.lease`, in whole seconds",
        .at_most = "1h",
        .aliases = {{"spring.rabbitmq.requested-heartbeat", 1s}},
        .help = "RabbitMQ takes back the messages of a process that is silent for twice this. 0 "
@@ -51,7 +60,7 @@ std::string queue_of(std::string_view owner, std::string_view part) {
 
 layout::layout(const settings& from)
     : settings_{from}, quorum_{from.text(queue_type_setting) == "quorum"},
-      lease_{from.time("mailroom.messaging.lease")},
+      lease_{from.time(lease_setting)},
       most_bytes_ahead_{
           static_cast<std::size_t>(from.integer("mailroom.messaging.max-in-flight-size"))} {
   for (const auto& name : from.names_in(mapping("<name>", "routing-key")))

@@ -55,7 +55,8 @@ void check_sendable(const message& outgoing) {
     refuse(fmt::format("the key and headers take {} bytes, and RabbitMQ's frame has room for {}; "
                        "move data to the payload",
                        size, usual_frame_size - frame_reserve));
-  if (outgoing.destination().size() > longest_short_text)
+  if (!is_reply_channel(outgoing.destination()) &&
+      outgoing.destination().size() > longest_short_text)
     refuse(fmt::format("RabbitMQ takes names of {} bytes; shorten it", longest_short_text));
   if (const auto due = outgoing.due_at(); due && is_reply_channel(outgoing.destination()))
     refuse("RabbitMQ cannot `delay` a reply; drop the option");
@@ -148,6 +149,8 @@ sender::route& sender::special_route(const message& outgoing, route::purpose pur
   state = lane::state::live;
   if (purpose == route::purpose::reply) {
     to = reply_target(destination);
+    if (to.exchange.size() + to.key.size() > longest_short_text)
+      state = lane::state::absent;
     return made;
   }
   made.at = names_.of(destination);

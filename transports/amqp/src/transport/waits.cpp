@@ -9,8 +9,10 @@ namespace {
 
 constexpr std::int64_t step = 10; // Milliseconds.
 
-// A wait queue keeps a message that it can pass to no queue, and a few of those would stop it.
-constexpr std::string_view sink = "mailroom.void";
+// A wait queue keeps a message that it can pass to no queue, and a few of those would stop it. So
+// what was due in a queue that has been deleted goes here.
+constexpr std::string_view sink = "mailroom.unrouted";
+constexpr duration kept_in_sink = std::chrono::days{7};
 constexpr std::string_view exchange_header = "mailroom-amqp-exchange";
 
 /// A headers exchange. It passes a message to the queue of its digit in that place, or else on to
@@ -51,8 +53,8 @@ void make_wait_queue(client& broker, std::size_t place, const field& digit) {
 void make_due_exchange(client& broker) {
   broker.now_and_then(std::string{due_exchange}, [&] {
     broker.declare_exchange(sink, "fanout");
-    broker.declare_queue(
-        sink, std::array{text_field("x-queue-type", "classic"), number_field("x-max-length", 0)});
+    broker.declare_queue(sink, std::array{text_field("x-queue-type", "quorum"),
+                                          number_field("x-message-ttl", kept_in_sink.count())});
     broker.bind_queue(sink, {std::string{sink}, ""});
     broker.declare_exchange(due_exchange, "direct",
                             std::array{text_field("alternate-exchange", sink)});
@@ -81,7 +83,6 @@ bool publish_later(client& broker, channel& over, duration wait, const target& t
     const auto& named = headers.emplace_back(text_field(exchange_header, then.exchange));
     broker.now_and_then("to " + then.exchange, [&] {
       broker.bind_exchange(then.exchange, {exchange_of(0), ""}, {&named, 1});
-      broker.bind_exchange(sink, {exchange_of(0), ""}, {&named, 1});
     });
   }
   return over.publish({exchange_of(top), then.key}, body, past, headers);
