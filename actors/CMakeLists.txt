@@ -1,4 +1,4 @@
 mailroom_add_library(core)
 target_link_libraries(mailroom_core
   PUBLIC mailroom::supervision mailroom::transports Boost::headers
-  PRIVATE Boost::json fmt::fmt zstd::libzstd_shared)
+  PRIVATE Boost::json cctz::cctz fmt::fmt zstd::libzstd_shared)

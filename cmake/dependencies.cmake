@@ -16,6 +16,7 @@ mailroom_depend_on(spdlog CONFIG)
 mailroom_depend_on(yaml-cpp CONFIG)
 mailroom_depend_on(zstd CONFIG)
 mailroom_depend_on(SQLite3)
+mailroom_depend_on(cctz MODULE)
 
 # Adds the option MAILROOM_WITH_<NAME>. Each further argument is one call of find_package. If the
 # back end is to be built, its name joins MAILROOM_SERVER_BACKENDS.

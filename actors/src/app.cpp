@@ -43,10 +43,13 @@ std::size_t app::max_depth() const {
 
 listener app::add_listener(std::string_view destination, const listen_options& options,
                            std::size_t batch_size, detail::handler handler) {
-  return runtime_->add_listener(
-      std::make_shared<detail::dispatcher>(detail::listener_terms{
-          destination, options, batch_size, settings(), runtime_->capabilities}),
-      std::move(handler));
+  detail::listener_terms terms{destination, options, batch_size, settings(),
+                               runtime_->capabilities};
+  if (terms.rate)
+    terms.take_room = detail::open_group_limit(
+        runtime_->state, terms.group().destination + "/" + terms.group().name, options.rate);
+  return runtime_->add_listener(std::make_shared<detail::dispatcher>(std::move(terms)),
+                                std::move(handler));
 }
 
 void app::start_request(std::string_view destination, std::string_view payload,

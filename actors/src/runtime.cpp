@@ -52,6 +52,21 @@ runtime::runtime(const mailroom::settings& from)
     spool.emplace(*tree_, sweeper::setup{"spool", std::move(spool_file), transport_, from});
 }
 
+shared_state::host runtime::state_host() {
+  return {.tree = [this]() -> supervision_tree& { return tree(); },
+          // A transport is shared so that writers to one SQLite file take turns.
+          .open = [this](const url& address,
+                         std::string_view setting) -> std::shared_ptr<transports::transport> {
+            if (address.redacted == settings.address("mailroom.messaging.url").redacted)
+              return transport_;
+            if (address.scheme == "sqlite" &&
+                address.redacted == settings.describe("mailroom.db.url").value)
+              return database.transport();
+            return transports::open(address, setting, settings);
+          },
+          .in_transaction = [this] { return open_transaction::of(*this) != nullptr; }};
+}
+
 receiver_setup runtime::receiving() {
   return {.open =
               [to = transport_](instant deadline, transports::waker wake) {
@@ -108,6 +123,7 @@ std::string runtime::free_id(const std::string& name) {
 
 void runtime::start() {
   open_transaction::refuse_inside(*this, "start");
+  state.check();
   std::vector<registered> starting;
   {
     const std::lock_guard lock{mutex_};
@@ -120,6 +136,7 @@ void runtime::start() {
       starting.push_back({next.work, std::exchange(next.handler, {}), next.id});
   }
   launch(std::move(starting));
+  state.schedules.start();
   // For what other processes, and earlier lives of this one, have left.
   if (database.may_hold_messages())
     database.outbox().start();
@@ -224,13 +241,15 @@ void runtime::request_stop(duration within) {
   stop_requested_ = true;
   for (const auto& work : all_listeners())
     work->stop(within);
+  state.schedules.request_stop(within);
   stop_signals::wake();
 }
 
 bool runtime::drained_by(instant deadline) {
-  return std::ranges::all_of(all_listeners(), [deadline](const auto& work) {
-    return work->lifecycle().ended_by(deadline);
-  });
+  return state.schedules.drained_by(deadline) &&
+         std::ranges::all_of(all_listeners(), [deadline](const auto& work) {
+           return work->lifecycle().ended_by(deadline);
+         });
 }
 
 void runtime::stop() {
@@ -240,8 +259,10 @@ void runtime::stop() {
 }
 
 void runtime::finish_work() {
+  state.schedules.drained_by(instant::max());
   for (const auto& work : all_listeners())
     work->wait_until_stopped();
+  state.stop();
   tree_->remove("", "actors").wait();
   // Handlers and actors have had their replies.
   requests.close("the app has stopped");
@@ -258,10 +279,11 @@ bool runtime::close() {
   // Even on a worker's thread, which can then only be another app's.
   request_stop(settings.time("mailroom.shutdown.timeout"));
   finish_work();
+  state.close();
   close_queues("the app has been destroyed");
   // Stopping the tree would only wait for the same handlers again.
   if (std::ranges::any_of(all_listeners(), &dispatcher::has_busy_worker)) {
-    for (const auto* id : {"sweepers", "connections"})
+    for (const auto* id : {"state", "sweepers", "connections"})
       tree_->remove("", id).wait_for(1s);
     return false;
   }

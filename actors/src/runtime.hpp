@@ -6,6 +6,7 @@
 #include "messaging/interceptors.hpp"
 #include "messaging/outlets.hpp"
 #include "messaging/request_desk.hpp"
+#include "state/shared_state.hpp"
 #include "transactions/app_database.hpp"
 #include "transactions/spool.hpp"
 
@@ -44,6 +45,7 @@ public:
   app_database database{settings, transport_, [this]() -> supervision_tree& { return tree(); }};
   std::optional<detail::spool> spool;
   request_desk requests{*this};
+  shared_state state{settings, state_host()};
 
   const transports::transport& transport() const { return *transport_; }
   std::string schema_script() const { return transport_->schema_script(); }
@@ -71,6 +73,7 @@ private:
     std::string id;
   };
 
+  shared_state::host state_host();
   void finish_work();
   void launch(std::vector<registered> starting);
   void begin(std::vector<registered> starting);

@@ -46,7 +46,7 @@ std::vector<setting> core_settings() {
                             .choices = {"none", "zstd"},
                             .help =
                                 "How payloads are compressed when sent. Receivers read either."};
-  return {
+  std::vector<setting> all{
       {.name = "mailroom.messaging.url",
        .type = setting_type::url,
        .default_value = "db:",
@@ -226,6 +226,9 @@ std::vector<setting> core_settings() {
        .choices = {"debug", "info", "warn", "error", "off"},
        .help = "The least severe lines that are logged, to standard error."},
   };
+  for (auto& next : state_settings())
+    all.push_back(std::move(next));
+  return all;
 }
 
 } // namespace mailroom::detail

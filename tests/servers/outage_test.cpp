@@ -63,7 +63,7 @@ void forget_everything(const std::string& database) {
     auto drop = server::admin_client(database);
     drop.input = "DROP TABLE mailroom_schema, mailroom_destinations, mailroom_chunks, "
                  "mailroom_groups, mailroom_slices, mailroom_outbox, mailroom_outbox_leases, "
-                 "mailroom_inbox, mailroom_steps;";
+                 "mailroom_inbox, mailroom_steps, mailroom_kv, mailroom_pushes;";
     return run(drop).status == 0;
   });
 }

@@ -3,7 +3,7 @@ target_link_libraries(mailroom_redis PRIVATE
   Hiredis::hiredis OpenSSL::SSL Boost::json Threads::Threads)
 
 # Each Lua file becomes a constant of lua_sources.hpp, named after it.
-file(GLOB lua_files CONFIGURE_DEPENDS src/transport/lua/*.lua)
+file(GLOB lua_files CONFIGURE_DEPENDS src/*/lua/*.lua)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${lua_files})
 set(constants "")
 foreach(path IN LISTS lua_files)

@@ -1,13 +1,20 @@
 #pragma once
 
+#include <mailroom/cache.hpp>
 #include <mailroom/dead_letters.hpp>
 #include <mailroom/detail/handler.hpp>
 #include <mailroom/detail/promised_reply.hpp>
 #include <mailroom/detail/send_call.hpp>
+#include <mailroom/events.hpp>
 #include <mailroom/health.hpp>
 #include <mailroom/interceptor.hpp>
+#include <mailroom/limits.hpp>
 #include <mailroom/listener.hpp>
+#include <mailroom/lock.hpp>
+#include <mailroom/mirror.hpp>
 #include <mailroom/options.hpp>
+#include <mailroom/schedule.hpp>
+#include <mailroom/sessions.hpp>
 #include <mailroom/settings.hpp>
 #include <mailroom/status.hpp>
 #include <mailroom/transaction.hpp>
@@ -153,6 +160,39 @@ public:
     return listen_batch(destination, {}, std::move(handler));
   }
 
+  // State that replicas share, in the store of `mailroom.kv.url`. Each works before `start`, but
+  // for schedules, and throws usage_error for bad options. The first cache, mirror or limit of an
+  // app waits for one attempt to reach the store.
+  template <class T>
+  mailroom::cache<T> cache(std::string_view name) {
+    return {detail::byte_cache{open_cache(name)}, max_depth()};
+  }
+
+  template <class T>
+  mailroom::mirror<T> mirror(std::string_view name) {
+    return {detail::byte_mirror{open_mirror(name)}, max_depth()};
+  }
+
+  mailroom::sessions sessions();
+  mailroom::revocations revocations(std::string_view name);
+  mailroom::rate_limiter rate_limiter(std::string_view name, const limit_options& options);
+  mailroom::quota quota(std::string_view name, const quota_options& options);
+  mailroom::lock lock(std::string_view name);
+  mailroom::events events();
+
+  /// From `start` on, calls `run()` or `run(const firing&)` on a thread of its own, at each firing
+  /// and on one replica. It also works while the app runs.
+  template <class Run>
+  mailroom::schedule schedule(std::string_view name, const schedule_options& options, Run run) {
+    if constexpr (std::is_invocable_v<Run&, const firing&>)
+      return add_schedule(name, options, std::move(run));
+    else
+      return add_schedule(name, options, [run = std::move(run)](const firing&) mutable { run(); });
+  }
+
+  /// Tells this app from every other: the host's name, the process id and a random part.
+  const std::string& instance_id() const;
+
   /// The first one added is the outermost.
   void intercept(interceptor added);
 
@@ -194,6 +234,10 @@ private:
   std::size_t max_depth() const;
   void start_request(std::string_view destination, std::string_view payload,
                      const request_options& options, reply_callback then, detail::patience waits);
+  std::shared_ptr<detail::cache_core> open_cache(std::string_view name);
+  std::shared_ptr<detail::mirror_core> open_mirror(std::string_view name);
+  mailroom::schedule add_schedule(std::string_view name, const schedule_options& options,
+                                  std::function<void(const firing&)> run);
   void run_transaction(const std::function<void(mailroom::transaction&)>& work);
   listener add_listener(std::string_view destination, const listen_options& options,
                         std::size_t batch_size, detail::handler handler);

@@ -21,7 +21,7 @@ public:
   explicit byte_mirror(std::shared_ptr<mirror_core> core) : core_{std::move(core)} {}
 
   versioned<std::string> get() const;
-  bool compare_and_set(std::int64_t version, std::string value) const;
+  bool compare_and_set(std::int64_t version, const std::string& value) const;
 
 private:
   std::shared_ptr<mirror_core> core_;

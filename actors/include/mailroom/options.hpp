@@ -84,6 +84,7 @@ struct listen_options {
   deduplication deduplicate{};
   retry_options retry{};
   std::optional<duration> timeout{};
+  std::string rate{}; // Such as `5/1m`: the most that the whole group begins, retries included.
   std::size_t batch_size = 100; // The most that a batch handler gets at once.
   /// In place of a group: sees every message kept, takes none from others, and leaves nothing
   /// behind, not even dead letters.

@@ -44,6 +44,10 @@ public:
   /// Ends the jobs in `batch`, and if `more`, refills it. Left empty with `more`, the worker is
   /// woken when there is work.
   void next(int worker, std::vector<job*>& batch, bool more, instant now);
+  /// The group's rate has no room for the call that `next` began. Nothing starts until `go_on`,
+  /// and if that is long, what was fetched goes back to the group.
+  void hold_back(std::vector<job*>& batch, duration wait);
+  void go_on();
   void fail(job& running, setback cause);
   void set_reply(job& running, message reply);
   /// The call threw. The members of a batch are run again alone, to find which is to blame.
@@ -80,7 +84,11 @@ private:
   bool can_start(job& next, instant now);
   void let_go(job& running);
   void finish(job& over, job::phase result);
-  bool halted() const { return paused_ || stop_by_.has_value(); }
+  void put_back(job& begun, instant now);
+  bool halted() const { return paused_ || stop_by_.has_value() || held_back_for_ > long_wait; }
+  bool may_start() const { return !halted() && !giving_back_ && held_back_for_.count() == 0; }
+
+  static constexpr duration long_wait{100};
 
   const listener_terms terms_;
   detail::lifecycle lifecycle_;
@@ -101,6 +109,7 @@ private:
   bool listener_woken_ = false;
   bool giving_back_ = false;
   bool paused_ = false;
+  duration held_back_for_{};
   std::optional<instant> stop_by_;
   instant interrupt_at_ = instant::max();
 };

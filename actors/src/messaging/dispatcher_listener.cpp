@@ -50,8 +50,10 @@ dispatcher::demand dispatcher::current_demand() {
   const std::lock_guard lock{mutex_};
   demand now{giving_back_, halted(), stop_by_, 0};
   const auto at_once = terms_.batch_size * std::max(terms_.concurrency - busy_workers_, 0);
-  const auto ahead = std::min(terms_.batch_size * pace_.calls_ahead(terms_.concurrency),
-                              terms_.most_in_flight.messages / 2);
+  auto ahead = std::min(terms_.batch_size * pace_.calls_ahead(terms_.concurrency),
+                        terms_.most_in_flight.messages / 2);
+  if (const auto& rate = terms_.rate)
+    ahead = std::min(ahead, static_cast<std::size_t>(rate->count * long_wait / rate->per));
   // Waiting until half is used up keeps fetches large.
   if (const auto queued = queue_.queued(); queued < at_once + (ahead + 1) / 2) {
     now.messages = at_once + ahead - queued;

@@ -18,7 +18,7 @@ void dispatcher::next(int worker, std::vector<job*>& batch, bool more, instant n
   if (!more)
     return;
 
-  while (batch.empty() && queue_.queued() > 0 && !halted() && !giving_back_) {
+  while (batch.empty() && queue_.queued() > 0 && may_start()) {
     queue_.take({terms_.batch_size, terms_.most_in_flight.bytes}, batch);
     std::erase_if(batch, [&](job* next) { return !can_start(*next, now); });
   }
@@ -73,13 +73,8 @@ void dispatcher::end_call(std::vector<job*>& batch, instant now) {
         ended.interrupted == job::interruption::timeout && ended.stop.stop_requested();
     if (batch.size() > 1 && (ended.runs_alone || timed_out) && !ended.failure &&
         ended.holders == 1 && ended.stage == job::phase::running) {
-      ended.stage = job::phase::unstarted;
       ended.runs_alone = true;
-      ended.since = now;
-      ended.interrupted = job::interruption::none;
-      ended.stop = std::stop_source{std::nostopstate};
-      --running_jobs_;
-      queue_.put_back(ended);
+      put_back(ended, now);
       batch[index] = nullptr;
     }
   }
@@ -87,6 +82,31 @@ void dispatcher::end_call(std::vector<job*>& batch, instant now) {
     if (ended != nullptr)
       let_go(*ended);
   batch.clear();
+}
+
+void dispatcher::put_back(job& begun, instant now) {
+  begun.stage = job::phase::unstarted;
+  begun.since = now;
+  begun.interrupted = job::interruption::none;
+  begun.stop = std::stop_source{std::nostopstate};
+  --running_jobs_;
+  queue_.put_back(begun);
+}
+
+void dispatcher::hold_back(std::vector<job*>& batch, duration wait) {
+  const waking_lock lock{*this};
+  --busy_workers_;
+  for (; !batch.empty(); batch.pop_back())
+    if (batch.back()->stage == job::phase::running)
+      put_back(*batch.back(), steady_now());
+  held_back_for_ = wait;
+  has_news_ = true;
+}
+
+void dispatcher::go_on() {
+  const waking_lock lock{*this};
+  held_back_for_ = {};
+  has_news_ = true;
 }
 
 void dispatcher::let_go(job& running) {

@@ -77,6 +77,10 @@ listener_terms::listener_terms(std::string_view destination, const listen_option
   require(supported.ordered || !options.ordered,
           "this back end cannot honour `ordered`; drop the option or use another back end");
 
+  if (!options.rate.empty()) {
+    rate = parse_rate(fmt::format("listener {}: rate", name()), options.rate);
+    batch_size = std::min(batch_size, static_cast<std::size_t>(rate->count));
+  }
   // A first wait that was asked for by name is not cut by a ceiling that was not.
   if (!options.retry.max_backoff)
     backoff.most = std::max(backoff.most, backoff.first);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "state/rate.hpp"
+
 #include <mailroom/backoff.hpp>
 #include <mailroom/options.hpp>
 #include <mailroom/settings.hpp>
@@ -22,6 +24,9 @@ struct listener_terms {
   int concurrency;
   std::size_t batch_size;
   std::optional<duration> timeout;
+  std::optional<detail::rate> rate;
+  /// With a rate: takes room in it for so many messages, or returns how long to wait for that.
+  std::function<duration(std::size_t)> take_room;
 
   int max_attempts;
   mailroom::backoff backoff;

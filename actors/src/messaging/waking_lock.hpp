@@ -14,8 +14,7 @@ public:
 
   ~waking_lock() {
     int worker = -1;
-    if (!owner_.idle_workers_.empty() && owner_.queue_.queued() > 0 && !owner_.halted() &&
-        !owner_.giving_back_) {
+    if (!owner_.idle_workers_.empty() && owner_.queue_.queued() > 0 && owner_.may_start()) {
       worker = owner_.idle_workers_.back();
       owner_.idle_workers_.pop_back();
     }

@@ -21,8 +21,17 @@ public:
 
   caf::behavior behavior() {
     on_worker_thread = true;
+    // An earlier life may have been waiting for room.
+    if (setup_.work->terms().rate)
+      await_room();
     post_to_self(self_, nudge{});
-    return {[this](nudge) { take_turn(); }};
+    return {
+        [this](nudge) { take_turn(); },
+        [this](ring rung) {
+          if (alarm_.accept(rung))
+            await_room();
+        },
+    };
   }
 
 private:
@@ -37,9 +46,31 @@ private:
         return post_to_self(self_, nudge{});
       if (batch_.empty())
         return;
+      if (!has_room())
+        continue;
       if (const auto jobs = readable_jobs(); !jobs.empty())
         run(jobs, interceptors.get());
     }
+  }
+
+  bool has_room() {
+    const auto& take_room = setup_.work->terms().take_room;
+    const auto wait = take_room ? take_room(batch_.size()) : 0ms;
+    if (wait == 0ms)
+      return true;
+    setup_.work->hold_back(batch_, wait);
+    room_at_ = wall_now() + wait;
+    await_room();
+    return false;
+  }
+
+  /// In short steps, since the clock may be set meanwhile.
+  void await_room() {
+    const auto left = room_at_ - wall_now();
+    if (left <= 0ms || left > setup_.work->terms().rate->per)
+      setup_.work->go_on();
+    else
+      alarm_.ring_by(self_, steady_now() + std::min<duration>(left, 250ms));
   }
 
   /// The batch, less those that fail to decompress.
@@ -84,6 +115,8 @@ private:
   durable_call durable_{*setup_.owner, setup_.work->terms()};
   std::vector<job*> batch_;
   std::vector<job*> readable_;
+  alarm alarm_;
+  timestamp room_at_{};
 };
 
 } // namespace

@@ -210,6 +210,7 @@ public:
 using waker = std::function<void(const std::string& destination)>;
 
 class database;
+class kv_store;
 
 /// What one URL names. It outlives its connections, and any thread may use it.
 class transport {
@@ -223,6 +224,8 @@ public:
   virtual void check_listen(const subscription& /*wanted*/) const {}
   /// Null unless it is an SQL database. The pointer is good as long as the transport is.
   virtual transports::database* database() { return nullptr; }
+  /// Null unless it can keep the state that replicas share. Likewise.
+  virtual kv_store* kv() { return nullptr; }
   /// The script that sets up an empty database, for a back end that has tables.
   virtual std::string schema_script() const { return {}; }
   /// Throws needs_repair for a server that refuses us, or that would lose messages.

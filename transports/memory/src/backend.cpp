@@ -1,4 +1,5 @@
 #include "group.hpp"
+#include "kv.hpp"
 
 #include <mailroom/error.hpp>
 
@@ -50,6 +51,7 @@ struct broker {
   std::mutex mutex;
   std::map<std::string, destination, std::less<>> destinations;
   std::int64_t last_lease = 0;
+  memory_kv kv;
 };
 
 class memory_connection final : public connection {
@@ -182,6 +184,7 @@ public:
       : broker_{std::move(shared)}, terms_{from} {}
 
   transports::capabilities capabilities() const override { return {.durable = false}; }
+  kv_store* kv() override { return &broker_->kv; }
 
   std::unique_ptr<connection> connect(instant, waker wake) override {
     return std::make_unique<memory_connection>(broker_, terms_, std::move(wake));

@@ -1,4 +1,5 @@
 #include "client/durability.hpp"
+#include "kv/kv.hpp"
 #include "transport/connection.hpp"
 
 #include <mailroom/schema.hpp>
@@ -11,6 +12,7 @@ public:
   redis_transport(const url& address, const settings& from) : broker_{address, from} {}
 
   transports::capabilities capabilities() const override { return {}; }
+  transports::kv_store* kv() override { return &kv_; }
 
   std::unique_ptr<transports::connection> connect(instant deadline,
                                                   transports::waker wake) override {
@@ -19,6 +21,7 @@ public:
 
 private:
   broker broker_;
+  redis_kv kv_{broker_.server};
 };
 
 std::unique_ptr<transports::transport> make(const url& address, const settings& from) {

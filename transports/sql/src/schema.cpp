@@ -104,6 +104,16 @@ constexpr std::array steps{
   result {bytes} NOT NULL,
   UNIQUE (subject, destination, group_name, name)){table})"},
     step{1, "CREATE INDEX mailroom_steps_expiry ON mailroom_steps (expires_at)"},
+    step{1, R"(CREATE TABLE mailroom_kv (
+  id BIGINT NOT NULL PRIMARY KEY,
+  expires_at BIGINT NOT NULL,
+  entries {bytes} NOT NULL){table})"},
+    step{1, "CREATE INDEX mailroom_kv_expiry ON mailroom_kv (expires_at)"},
+    step{1, R"(CREATE TABLE mailroom_pushes (
+  id BIGINT NOT NULL PRIMARY KEY,
+  expires_at BIGINT NOT NULL,
+  channel {bytes} NOT NULL,
+  payload {bytes} NOT NULL){table})"},
 };
 
 constexpr std::int64_t newest = steps.back().version;

@@ -2,6 +2,7 @@
 #include "database_link.hpp"
 #include "due.hpp"
 #include "inspect.hpp"
+#include "kv.hpp"
 #include "outbox.hpp"
 #include "publish.hpp"
 #include "retention.hpp"
@@ -148,7 +149,7 @@ private:
   retention retention_{terms_};
 };
 
-class sql_transport final : public transport, transports::database {
+class sql_transport final : public transport, transports::database, kv_store {
 public:
   explicit sql_transport(std::shared_ptr<store> shared) : store_{std::move(shared)} {}
 
@@ -163,8 +164,17 @@ public:
   }
 
   transports::database* database() override { return this; }
+  kv_store* kv() override { return this; }
 
 private:
+  std::unique_ptr<kv_link> open_kv(instant deadline) override {
+    return open_kv_link(store_, deadline);
+  }
+
+  std::unique_ptr<push_listener> listen_to_pushes(push_handlers handlers) override {
+    return read_pushes(store_, std::move(handlers));
+  }
+
   std::unique_ptr<user_session> open_session(instant deadline) override {
     return open_user_session(store_, deadline);
   }

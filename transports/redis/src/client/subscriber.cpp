@@ -22,8 +22,8 @@ constexpr auto patience = 2s;
 
 } // namespace
 
-subscriber::subscriber(server& whole, std::function<void(std::string_view)> heard)
-    : server_{whole}, heard_{std::move(heard)},
+subscriber::subscriber(server& whole, hearer heard, std::function<void()> lost)
+    : server_{whole}, heard_{std::move(heard)}, lost_{std::move(lost)},
       thread_{[this](const std::stop_token& stop) { run(stop); }} {}
 
 void subscriber::add(const std::string& channel) {
@@ -57,6 +57,8 @@ void subscriber::run(const std::stop_token& stop) {
         log::debug(fmt::format("the subscriber reconnects: {}", cause.what()));
     }
     use(nullptr);
+    if (lost_)
+      lost_();
   } while (rest(stop, reconnecting.after(++failures)));
 }
 
@@ -78,7 +80,8 @@ void subscriber::listen(link& from, int& failures) {
     const auto news = from.listen(limit);
     for (const auto& next : news.each) {
       if (!checked(next, from.name()).items.empty() && next[0].text != "pong")
-        heard_(next[1].text);
+        heard_(next[1].text,
+               next[0].text == "message" ? std::optional{next[2].text} : std::nullopt);
       failures = 0;
       pinged = false;
       limit = steady_now() + patience;

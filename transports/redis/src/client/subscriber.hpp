@@ -9,9 +9,13 @@ namespace mailroom::redis {
 /// Hears channels on a thread and a link of its own, which it tests with PING and replaces.
 class subscriber {
 public:
-  /// `heard` gets the channel of each message. It also gets each channel whose subscription has
-  /// just begun, since a message may have been missed before that.
-  subscriber(server& whole, std::function<void(std::string_view channel)> heard);
+  /// Gets each message, and with no payload each channel whose subscription has just begun, since
+  /// a message may have been missed before that.
+  using hearer =
+      std::function<void(std::string_view channel, std::optional<std::string_view> payload)>;
+
+  /// `lost` is told when the link has ended, or could not be made.
+  subscriber(server& whole, hearer heard, std::function<void()> lost = {});
 
   /// Any thread may call it.
   void add(const std::string& channel);
@@ -22,7 +26,8 @@ private:
   void use(link* current);
 
   server& server_;
-  std::function<void(std::string_view)> heard_;
+  hearer heard_;
+  std::function<void()> lost_;
   std::mutex mutex_;
   std::set<std::string> channels_;
   std::vector<std::string> to_subscribe_;

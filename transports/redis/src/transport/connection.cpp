@@ -115,7 +115,7 @@ private:
     if (!wake_)
       return;
     if (!subscriber_)
-      subscriber_.emplace(broker_.server, [this](std::string_view channel) {
+      subscriber_.emplace(broker_.server, [this](std::string_view channel, auto) {
         wake_(std::string{names_.destination_of(channel)});
       });
     subscriber_->add(names_.channel(destination));

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace mailroom::detail {
+
+/// Any bytes as one part of a space's name: all but letters, digits and `._-:` become %XX.
+std::string escaped(std::string_view name);
+/// The same, for a name that a user gave. Throws usage_error if it is empty or over 200 bytes.
+std::string checked_name(std::string_view kind, std::string_view name);
+
+/// So many bytes from the system's secure generator, in hexadecimal.
+std::string random_token(std::size_t bytes);
+
+} // namespace mailroom::detail

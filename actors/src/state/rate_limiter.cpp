@@ -1,0 +1,189 @@
+#include "state/names.hpp"
+#include "state/rate.hpp"
+#include "state/shared_state.hpp"
+#include "state/store_link.hpp"
+
+#include <mailroom/error.hpp>
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <atomic>
+
+namespace mailroom::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// What the limiters of one name share in this process.
+struct limiter_book {
+  std::atomic<std::int64_t> allowed = 0;
+  std::atomic<std::int64_t> denied = 0;
+  std::atomic<std::int64_t> fallbacks = 0;
+  std::atomic<std::int64_t> degraded = 0;
+
+  std::mutex mutex;
+  transports::kv_table during_outage{100'000};
+};
+
+std::optional<rate> rate_if_set(std::string_view owner, std::string_view field,
+                                const std::string& text) {
+  if (text.empty())
+    return std::nullopt;
+  return parse_rate(fmt::format("rate limiter {}: {}", owner, field), text);
+}
+
+} // namespace
+
+class limiter_core {
+public:
+  limiter_core(shared_state& state, std::string_view kind, const std::string& name,
+               const limit_options& options)
+      : rates_{rate_if_set(name, "rate", options.rate),
+               rate_if_set(name, "tenant_rate", options.tenant_rate),
+               rate_if_set(name, "service_rate", options.service_rate)},
+        addresses_{state.settings.text("mailroom.limiter.trusted-proxies")}, by_{options.by},
+        fallback_{options.fallback}, outage_{options.outage},
+        timeout_{limit_timeout(state.settings, options.timeout)}, space_{state.space(kind, name)} {
+    if (!rates_[0] && !rates_[1] && !rates_[2])
+      throw usage_error{fmt::format("rate limiter {}: rate is empty; write such as 5/1m", name)};
+    link_ = state.counts(state.use({"a rate limit", "each replica allows the whole rate", true}));
+    book_ = state.one<limiter_book>(space_, [] { return std::make_shared<limiter_book>(); });
+    link_->await_first_answer();
+  }
+
+  limit_decision check(const caller& who, std::int64_t cost) {
+    auto client = key_by(by_, who);
+    if (!client && fallback_ && (client = key_by(*fallback_, who)))
+      ++book_->fallbacks;
+    if (client || !rates_[0])
+      return check(client.value_or(""), who.tenant, cost);
+    ++book_->denied;
+    return {.level = limit_level::unidentified};
+  }
+
+  limit_decision check(const std::string& client, std::string_view tenant, std::int64_t cost) {
+    levels checked{};
+    auto counting = operation(client, tenant, cost, checked);
+    if (counting.counters.empty())
+      return note({.allowed = true});
+    if (!link_->try_run({&counting, 1}, timeout_))
+      return note(decide(counting, checked));
+
+    ++book_->degraded;
+    counting = operation(client, tenant, cost, checked);
+    if (outage_ == on_outage::deny)
+      return note({false, checked[0], counting.counters[0].limit, 0, 1s, true});
+    const std::lock_guard lock{book_->mutex};
+    book_->during_outage.run(counting, wall_now());
+    auto decision = decide(counting, checked);
+    decision.degraded = true;
+    return note(decision);
+  }
+
+  limiter_stats stats() const {
+    return {book_->allowed, book_->denied, book_->fallbacks, book_->degraded};
+  }
+
+private:
+  using levels = std::array<limit_level, 3>; // Of an operation's counters.
+
+  /// A key names its dimension, so that an API key cannot pose as someone's address.
+  std::optional<std::string> key_by(limit_by dimension, const caller& who) const {
+    if (dimension == limit_by::client_ip) {
+      const auto address = addresses_.client_of(who.address, who.forwarded_for);
+      return address ? std::optional{"client-ip:" + *address} : std::nullopt;
+    }
+    const bool by_key = dimension == limit_by::api_key;
+    const auto given = by_key ? who.api_key : who.tenant;
+    if (given.empty())
+      return std::nullopt;
+    return std::string{by_key ? "api-key:" : "tenant:"}.append(given);
+  }
+
+  kv_operation operation(const std::string& client, std::string_view tenant, std::int64_t cost,
+                         levels& checked) const {
+    kv_operation counting{.action = kv_action::count, .space = space_, .amount = cost};
+    const auto add = [&](limit_level level, std::string key) {
+      const auto& allowed = *rates_.at(static_cast<std::size_t>(level));
+      if (cost < 0 || cost > allowed.count)
+        throw usage_error{fmt::format("a cost of {} can never pass a limit of {}; keep it from 0 "
+                                      "to the limit",
+                                      cost, allowed.count)};
+      checked.at(counting.counters.size()) = level;
+      counting.counters.push_back({std::move(key), allowed.count, allowed.per});
+    };
+    if (rates_[0])
+      add(limit_level::client, client);
+    if (rates_[1] && !tenant.empty())
+      add(limit_level::tenant, std::string{"whole-tenant:"}.append(tenant));
+    if (rates_[2])
+      add(limit_level::service, "service");
+    return counting;
+  }
+
+  static limit_decision decide(const kv_operation& counted, const levels& checked) {
+    const auto& all = counted.counters;
+    const auto tightest = std::ranges::min_element(all, {}, [](const auto& counter) {
+      return std::pair{-counter.wait, counter.limit - counter.used};
+    });
+    return {counted.applied, checked.at(tightest - all.begin()), tightest->limit,
+            std::max<std::int64_t>(tightest->limit - tightest->used, 0), tightest->wait};
+  }
+
+  limit_decision note(const limit_decision& made) {
+    (made.allowed ? book_->allowed : book_->denied).fetch_add(1, std::memory_order_relaxed);
+    return made;
+  }
+
+  std::array<std::optional<rate>, 3> rates_; // By level.
+  client_addresses addresses_;
+  limit_by by_;
+  std::optional<limit_by> fallback_;
+  on_outage outage_;
+  duration timeout_;
+  std::string space_;
+  std::shared_ptr<store_link> link_;
+  std::shared_ptr<limiter_book> book_;
+};
+
+duration limit_timeout(const settings& from, std::optional<duration> given) {
+  if (given && (*given <= duration::zero() || *given > duration{unlimited}))
+    throw usage_error{"a limit's timeout must be above zero and within a century"};
+  return given ? *given : from.time("mailroom.limiter.timeout");
+}
+
+rate_limiter open_limiter(shared_state& state, std::string_view name,
+                          const limit_options& options) {
+  return rate_limiter{
+      std::make_shared<limiter_core>(state, "limit", checked_name("rate limiter", name), options)};
+}
+
+std::function<duration(std::size_t)> open_group_limit(shared_state& state, const std::string& group,
+                                                      const std::string& rate) {
+  // No user waits for this, so it gives a slow store time to keep the count exact.
+  const auto core = std::make_shared<limiter_core>(
+      state, "listener", "groups",
+      limit_options{.rate = rate, .timeout = state.settings.time("mailroom.kv.timeout")});
+  return [core, group](std::size_t messages) {
+    return core->check(group, {}, static_cast<std::int64_t>(messages)).retry_after;
+  };
+}
+
+} // namespace mailroom::detail
+
+namespace mailroom {
+
+limit_decision rate_limiter::check(std::string_view key, std::int64_t cost) const {
+  return core_->check(std::string{"key:"}.append(key), {}, cost);
+}
+
+limit_decision rate_limiter::check(const caller& who, std::int64_t cost) const {
+  return core_->check(who, cost);
+}
+
+limiter_stats rate_limiter::stats() const {
+  return core_->stats();
+}
+
+} // namespace mailroom

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "client/server.hpp"
+
+#include <mailroom/kv.hpp>
+
+namespace mailroom::redis {
+
+class redis_kv final : public transports::kv_store {
+public:
+  explicit redis_kv(server& whole) : server_{whole} {}
+
+  std::unique_ptr<transports::kv_link> open_kv(instant deadline) override;
+  std::unique_ptr<transports::push_listener>
+  listen_to_pushes(transports::push_handlers handlers) override;
+
+private:
+  server& server_;
+};
+
+} // namespace mailroom::redis
