@@ -10,3 +10,13 @@ if(SQLiteCpp_FOUND)
   mailroom_add_program(signup adopt/signup.cpp)
   target_link_libraries(signup PRIVATE mailroom::mailroom SQLiteCpp)
 endif()
+
+# Optional, as the one above is.
+find_package(PkgConfig QUIET)
+if(PkgConfig_FOUND)
+  pkg_check_modules(httplib QUIET IMPORTED_TARGET cpp-httplib)
+endif()
+if(httplib_FOUND)
+  mailroom_add_program(gateway gateway/gateway.cpp)
+  target_link_libraries(gateway PRIVATE mailroom::core mailroom::backends PkgConfig::httplib)
+endif()
