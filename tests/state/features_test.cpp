@@ -235,6 +235,7 @@ TEST_CASE_METHOD(fleet, "a listener's rate limits its whole group, at no cost") 
   CHECK(steady_now() - began >= 2 * window - 2ms);
   b.listen(box.orders, handle);
   CHECK(attempts.wait_for_count(12) == std::vector<int>(12, 1));
+  a.stop();
   b.stop();
 }
 

@@ -128,9 +128,9 @@ TEST_CASE_METHOD(scheduled_fleet, "each firing runs once across replicas") {
 }
 
 TEST_CASE_METHOD(scheduled_fleet, "a paused leader is told, and repeats no firing") {
-  app leader{with({{"lock.lease", "600ms"}})};
   gate woken;
   recorder<bool> told;
+  app leader{with({{"lock.lease", "600ms"}})};
   leader.schedule("job", {.every = 30ms}, [&, record = note()](const firing& due) {
     record(due);
     if (!told.items().empty())

@@ -126,27 +126,16 @@ bool only_reads(const kv_operation& next) {
 class sql_kv_link final : public kv_link {
 public:
   sql_kv_link(std::shared_ptr<store> shared, instant deadline)
-      : store_{std::move(shared)}, link_{store_->engine->open(deadline, {}, purpose::ours)} {
+      : store_{std::move(shared)}, deadline_{deadline},
+        link_{store_->engine->open(deadline, {}, purpose::ours)} {
     migrate(*link_, *store_->engine);
   }
 
-  void set_deadline(instant deadline) override { link_->set_deadline(deadline); }
+  void set_deadline(instant deadline) override { link_->set_deadline(deadline_ = deadline); }
 
   void run(std::span<kv_operation> batch) override {
-    kv_rows rows{*link_};
-    for (auto& next : batch) {
-      for (const auto key : keys_of(next))
-        rows.want(id_of(next.space, key));
-      if (next.push)
-        rows.want(id_of(own_space, last_push_key));
-      if (next.action == kv_action::clear)
-        want_page(rows, next);
-    }
     const bool writes = !std::ranges::all_of(batch, only_reads);
-    if (writes)
-      begin_with(rows);
-    rows.read();
-
+    auto rows = fetch_with_retries(batch, writes);
     const timestamp now{duration{link_->now()}};
     for (auto& next : batch) {
       if (next.action == kv_action::clear)
@@ -193,6 +182,39 @@ public:
   }
 
 private:
+  /// Nothing is written yet, so it is safe to repeat. InnoDB can call it a deadlock when two wait
+  /// for a row that a third has deleted.
+  kv_rows fetch_with_retries(std::span<kv_operation> batch, bool writes) {
+    for (int retries = 2;; --retries) {
+      try {
+        return fetch(batch, writes);
+      } catch (const needs_repair&) {
+        throw;
+      } catch (const unavailable&) {
+        if (retries == 0 || steady_now() >= deadline_)
+          throw;
+      }
+      link_.reset();
+      link_ = store_->engine->open(deadline_, {}, purpose::ours);
+    }
+  }
+
+  kv_rows fetch(std::span<kv_operation> batch, bool writes) {
+    kv_rows rows{*link_};
+    for (auto& next : batch) {
+      for (const auto key : keys_of(next))
+        rows.want(id_of(next.space, key));
+      if (next.push)
+        rows.want(id_of(own_space, last_push_key));
+      if (next.action == kv_action::clear)
+        want_page(rows, next);
+    }
+    if (writes)
+      begin_with(rows);
+    rows.read();
+    return rows;
+  }
+
   void begin_with(kv_rows& rows) {
     link_->begin(access::write);
     if (!store_->engine->dialect().or_lock_id.empty())
@@ -231,6 +253,7 @@ private:
   }
 
   std::shared_ptr<store> store_;
+  instant deadline_;
   std::unique_ptr<session> link_;
 };
 
