@@ -6,3 +6,12 @@ set_target_properties(mailroom_cli PROPERTIES OUTPUT_NAME mailroom)
 target_include_directories(mailroom_cli PRIVATE src)
 target_link_libraries(mailroom_cli PRIVATE mailroom::core mailroom::backends Boost::json CLI11::CLI11 fmt::fmt)
 set_property(SOURCE src/main.cpp PROPERTY COMPILE_DEFINITIONS MAILROOM_VERSION="${PROJECT_VERSION}")
+
+# Without these, a topology's `post` is refused.
+find_package(OpenSSL QUIET COMPONENTS Crypto)
+if(TARGET mailroom::http AND OpenSSL_FOUND)
+  target_link_libraries(mailroom_cli PRIVATE mailroom::http OpenSSL::Crypto Boost::url)
+  set_property(SOURCE src/topology/components.cpp PROPERTY COMPILE_DEFINITIONS MAILROOM_CAN_POST)
+else()
+  set_property(SOURCE src/topology/poster.cpp src/topology/web_address.cpp PROPERTY HEADER_FILE_ONLY ON)
+endif()

@@ -8,6 +8,24 @@
 
 namespace mailroom::cli {
 
+std::int64_t whole_number(std::string_view name, std::string_view text, std::int64_t least,
+                          std::int64_t most) {
+  std::int64_t value = 0;
+  const auto [stop, problem] = std::from_chars(text.begin(), text.end(), value);
+  if (problem != std::errc{} || stop != text.end() || value < least || value > most)
+    throw usage_error{
+        fmt::format("{} takes a whole number from {} to {}, not '{}'", name, least, most, text)};
+  return value;
+}
+
+duration time_span(std::string_view name, std::string_view text) {
+  try {
+    return parse_duration(text);
+  } catch (const usage_error& cause) {
+    throw usage_error{fmt::format("{}: {}", name, cause.what())};
+  }
+}
+
 std::string arguments::text(std::string_view name) const {
   const auto found = options.find(name);
   return found == options.end() ? std::string{} : found->second.back();
@@ -17,24 +35,13 @@ std::optional<std::int64_t> arguments::integer(std::string_view name, std::int64
                                                std::int64_t most) const {
   if (!has(name))
     return std::nullopt;
-  const auto given = text(name);
-  const char* const end = given.data() + given.size();
-  std::int64_t value = 0;
-  const auto [stop, problem] = std::from_chars(given.data(), end, value);
-  if (problem != std::errc{} || stop != end || value < least || value > most)
-    throw usage_error{
-        fmt::format("{} takes a whole number from {} to {}, not '{}'", name, least, most, given)};
-  return value;
+  return whole_number(name, text(name), least, most);
 }
 
 std::optional<duration> arguments::time(std::string_view name) const {
   if (!has(name))
     return std::nullopt;
-  try {
-    return parse_duration(text(name));
-  } catch (const usage_error& cause) {
-    throw usage_error{fmt::format("{}: {}", name, cause.what())};
-  }
+  return time_span(name, text(name));
 }
 
 std::vector<settings::assignment> arguments::pairs(std::string_view name) const {

@@ -26,6 +26,11 @@ struct option {
   bool may_be_empty = false;
 };
 
+/// Throws usage_error, whose text starts with `name`.
+std::int64_t whole_number(std::string_view name, std::string_view text, std::int64_t least,
+                          std::int64_t most);
+duration time_span(std::string_view name, std::string_view text);
+
 /// What a command was given. An accessor throws usage_error for a value that it cannot read.
 struct arguments {
   std::vector<std::string> operands;
@@ -61,6 +66,8 @@ struct command {
 command send_command();
 command listen_command();
 command work_command();
+command request_command();
+command run_command();
 command declare_command();
 command forget_command();
 command dlq_list_command();

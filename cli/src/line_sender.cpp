@@ -1,6 +1,6 @@
 #include "line_sender.hpp"
 
-#include "io/key_field.hpp"
+#include "io/json_fields.hpp"
 #include "io/progress.hpp"
 
 #include <mailroom/error.hpp>
@@ -73,11 +73,26 @@ private:
     return lines.size();
   }
 
+  std::string key_of(std::string_view json) const {
+    const std::string_view path = key_field_;
+    auto read = find_fields(json, {&path, 1}, max_depth_);
+    if (read.too_deep)
+      throw usage_error{fmt::format(
+          "the line nests deeper than {}; raise mailroom.limits.json-depth", max_depth_)};
+    if (!read.problem.empty())
+      throw usage_error{fmt::format(
+          "--key-field needs a JSON object on each line, and this is not JSON ({})", read.problem)};
+    if (!read.found[0].can_be_key())
+      throw usage_error{
+          fmt::format("the line has no string or number '{}' for --key-field to take", path)};
+    return std::move(read.found[0].text);
+  }
+
   /// One object serves every line, so the headers are not copied for each.
   const outgoing<std::string_view>& item_for(const line& next) {
     item_.value = next.text;
     if (!key_field_.empty())
-      item_.options.key = key_field_of(next.text, key_field_, max_depth_);
+      item_.options.key = key_of(next.text);
     return item_;
   }
 

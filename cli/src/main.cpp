@@ -1,9 +1,9 @@
 #include "command.hpp"
 #include "io/output.hpp"
-#include "nearest.hpp"
 #include "parser.hpp"
 
 #include <mailroom/error.hpp>
+#include <mailroom/spelling.hpp>
 
 #include <fmt/format.h>
 
@@ -100,9 +100,10 @@ int run(words given) {
     print("mailroom " MAILROOM_VERSION "\n");
     return exit_success;
   }
-  return dispatch({send_command(), listen_command(), work_command(), declare_command(),
-                   forget_command(), dlq_list_command(), dlq_replay_command(), dlq_purge_command(),
-                   status_command(), config_command(), migrate_command()},
+  return dispatch({send_command(), listen_command(), work_command(), request_command(),
+                   run_command(), declare_command(), forget_command(), dlq_list_command(),
+                   dlq_replay_command(), dlq_purge_command(), status_command(), config_command(),
+                   migrate_command()},
                   "", given);
 }
 

@@ -2,9 +2,8 @@
 
 #include "parser.hpp"
 
-#include "nearest.hpp"
-
 #include <mailroom/error.hpp>
+#include <mailroom/spelling.hpp>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -135,7 +134,7 @@ std::string help_for(const command& chosen) {
     help += chosen.notes + "\n\n";
   help += "Options:\n";
   for (const auto& each : options_of(chosen))
-    help += fmt::format("  {:<22}{}\n", each.name + " " + each.value, each.help);
+    help += fmt::format("  {:<24}{}\n", each.name + " " + each.value, each.help);
   return help + fmt::format("\nExample:\n  {}\n", fmt::join(chosen.example, "\n  "));
 }
 

@@ -4,17 +4,11 @@
 #include "wildcard.hpp"
 
 #include <mailroom/schema.hpp>
+#include <mailroom/spelling.hpp>
 
 #include <array>
 
 namespace mailroom::detail {
-
-/// One spelling for `a-b`, `aB` and `a_b`, and for `a[0]` and `a.0`. A name such as `PORT` stays
-/// as it is, so that `port=${PORT:80}` is no cycle.
-std::string relaxed(std::string_view name);
-
-/// Upper case, with `_` for each separator.
-std::string as_variable(std::string_view name);
 
 /// The variables that set `name`: with its dashes as `_`, and without them.
 std::array<std::string, 2> variables_for(std::string_view name);

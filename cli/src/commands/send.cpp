@@ -38,22 +38,28 @@ send_options options_from(const arguments& given) {
   return options;
 }
 
+/// Refuses a bad name before any input is waited for. Returns the limit on a payload.
+std::size_t prepare(app& sender, const arguments& given) {
+  sender.send_batch(given.operands.front(), std::span<const std::string>{});
+  return static_cast<std::size_t>(sender.settings().integer("mailroom.limits.payload"));
+}
+
+std::string payload_from(const arguments& given, std::size_t limit) {
+  return given.operands.size() > 1 ? given.operands[1] : read_input(limit);
+}
+
 int send(const arguments& given) {
   check_combination(given);
   const auto options = options_from(given);
   const auto& destination = given.operands.front();
   app sender{given.settings()};
-  // A bad name is refused before any input is waited for.
-  sender.send_batch(destination, std::span<const std::string>{});
-
-  const auto limit = static_cast<std::size_t>(sender.settings().integer("mailroom.limits.payload"));
+  const auto limit = prepare(sender, given);
   if (given.has("--lines")) {
     line_reader input{limit};
     send_lines(sender, destination, input, options, given.text("--key-field"));
     return exit_success;
   }
-  const auto payload = given.operands.size() > 1 ? given.operands[1] : read_input(limit);
-  const auto id = sender.send(destination, payload, options);
+  const auto id = sender.send(destination, payload_from(given, limit), options);
   try {
     print(id + "\n");
   } catch (const system_failure& cause) {
@@ -62,21 +68,69 @@ int send(const arguments& given) {
   return exit_success;
 }
 
+int request(const arguments& given) {
+  auto sent = options_from(given);
+  const request_options options{std::move(sent.key), std::move(sent.headers), std::move(sent.id),
+                                sent.priority, given.time("--timeout")};
+  app caller{given.settings()};
+  const auto limit = prepare(caller, given);
+  auto reply =
+      caller.request<std::string>(given.operands.front(), payload_from(given, limit), options);
+  if (standard_output().is_terminal() && !reply.empty() && !reply.ends_with('\n'))
+    reply += '\n';
+  print(reply);
+  return exit_success;
+}
+
+option key_option() {
+  return {.name = "--key",
+          .value = "KEY",
+          .help = "Messages with one key are handled one at a time, in order",
+          .may_be_empty = true};
+}
+
+option header_option() {
+  return {"--header", "NAME=VALUE", "Add a header; may be repeated", true};
+}
+
+option id_option() {
+  return {"--id", "ID", "Use this id, in place of a new one"};
+}
+
+option priority_option() {
+  return {"--priority", "0-9", "The higher goes first; the default is 0"};
+}
+
 } // namespace
+
+command request_command() {
+  return {
+      .name = "request",
+      .summary = "Send a message, and print the reply",
+      .operands = {"DEST", "[PAYLOAD]"},
+      .options = {{"--timeout", "DURATION", "The default is mailroom.messaging.request-timeout"},
+                  key_option(),
+                  header_option(),
+                  id_option(),
+                  priority_option()},
+      .notes =
+          "With no PAYLOAD, standard input is the payload. The exit status is 1 if the handler\n"
+          "fails for good or no reply comes in time.",
+      .example = {"mailroom work shout -- tr a-z A-Z &", "mailroom request shout hello", "kill $!"},
+      .run = request,
+  };
+}
 
 command send_command() {
   return {
       .name = "send",
       .summary = "Send a message, or one for each line of input",
       .operands = {"DEST", "[PAYLOAD]"},
-      .options = {{.name = "--key",
-                   .value = "KEY",
-                   .help = "Messages with one key are handled one at a time, in order",
-                   .may_be_empty = true},
-                  {"--header", "NAME=VALUE", "Add a header; may be repeated", true},
-                  {"--id", "ID", "Use this id, in place of a new one"},
+      .options = {key_option(),
+                  header_option(),
+                  id_option(),
                   {"--delay", "DURATION", "Deliver only after this long, such as 30s"},
-                  {"--priority", "0-9", "The higher goes first; the default is 0"},
+                  priority_option(),
                   {"--expires", "DURATION", "Drop the message if it is not taken within this long"},
                   {"--lines", "", "Send each non-empty line of standard input"},
                   {"--key-field", "FIELD",

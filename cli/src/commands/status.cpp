@@ -2,6 +2,7 @@
 #include "io/json.hpp"
 #include "io/output.hpp"
 #include "io/table.hpp"
+#include "io/text.hpp"
 
 #include <mailroom/app.hpp>
 
@@ -41,6 +42,11 @@ void print_table(const std::vector<destination_status>& destinations) {
                   age(group.oldest)});
   }
   listed.flush();
+  for (const auto& destination : destinations)
+    for (const auto& group : destination.groups)
+      if (group.lost > 0)
+        print(fmt::format("\n{}/{}: {} lost, dropped unread by the broker's own retention\n",
+                          printable(destination.name), printable(group.name), *group.lost));
 }
 
 void print_unsent(std::string_view name, const outbox_status& figures) {

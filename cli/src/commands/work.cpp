@@ -5,24 +5,19 @@
 namespace mailroom::cli {
 namespace {
 
-constexpr int most_at_once = 1024;
-
 int work(const arguments& given) {
-  const listen_options options{
-      .group = given.text("--group"),
-      .concurrency = static_cast<int>(given.integer("--concurrency", 1, most_at_once).value_or(1)),
-      .ordered = given.has("--ordered"),
-      .deduplicate = given.has("--deduplicate"),
-  };
-  const auto timeout = given.time("--timeout").value_or(unlimited);
-  if (timeout <= duration::zero())
-    throw usage_error{"--timeout must be above zero; leave it out for no limit"};
+  const auto how = listening_from(given);
+  const auto options = how.for_command();
   const auto configured = given.settings();
-  const auto shared = std::make_shared<worker>(find_program(given.program),
-                                               environment{given.sources(), configured}, timeout);
+  const auto from = given.sources();
+  auto command = find_program(given.program);
+  start_warden();
   consumer source{given, configured};
+  const auto shared = std::make_shared<worker>(
+      std::move(command), environment{configured, from.file || !from.flags.empty()}, how,
+      configured);
   const int status = source.run(options, [shared](const message& received, delivery& current) {
-    shared->handle(received, current);
+    current.reply(shared->handle(received, current, awaits_reply(received)).value_or(""));
     return true;
   });
   shared->close();
@@ -32,22 +27,23 @@ int work(const arguments& given) {
 } // namespace
 
 command work_command() {
+  auto options = listener_flags();
+  options.push_back(consumer::idle_option());
   return {
       .name = "work",
-      .summary = "Run a command once for each message",
+      .summary = "Handle each message with a command",
       .operands = {"DEST"},
       .runs_program = true,
-      .options = {{"--group", "GROUP", "The default is mailroom.application.name"},
-                  {"--concurrency", "N", "Run up to N commands at once; the default is 1"},
-                  {"--ordered", "", "Keep each key's order across workers, crashes and retries"},
-                  {"--deduplicate", "",
-                   "Run the command once for each message id, however often it is sent"},
-                  {"--timeout", "DURATION", "End a command that runs this long, as a failure"},
-                  consumer::idle_option()},
-      .notes = "COMMAND is run with no shell. It gets the payload on standard input, and\n"
-               "MAILROOM_MESSAGE_ID, _KEY, _ATTEMPT, _DESTINATION and _HEADERS (JSON) in its\n"
-               "environment. Exit 0 acknowledges the message, 65 sends it to the dead letters,\n"
-               "and anything else retries it. Output passes through, one message's at a time.",
+      .options = std::move(options),
+      .notes =
+          "COMMAND is run with no shell. It gets the payload on standard input, and\n"
+          "MAILROOM_MESSAGE_ID, _KEY, _ATTEMPT, _DESTINATION and _HEADERS (JSON) in its\n"
+          "environment. Exit 0 acknowledges the message, 65 sends it to the dead letters,\n"
+          "and anything else retries it. Output is the reply to a request, and otherwise\n"
+          "passes through, one message's at a time.\n\n"
+          "With --stream, COMMAND stays up. It reads a JSON object a line, as 'listen --json'\n"
+          "prints them, and answers each with a line such as\n"
+          R"({"id": ID, "outcome": "done"|"retry"|"reject", "error": TEXT, "reply": REPLY})",
       .example = {"seq 3 | mailroom send numbers --lines",
                   "mailroom work numbers --idle 500ms -- sh -c 'echo got $(cat)'"},
       .run = work,

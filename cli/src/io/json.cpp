@@ -2,7 +2,6 @@
 
 #include "io/text.hpp"
 
-#include <boost/beast/core/detail/base64.hpp>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 
@@ -10,13 +9,6 @@ namespace mailroom::cli {
 namespace {
 
 namespace json = boost::json;
-
-std::string base64_of(std::string_view bytes) {
-  namespace base64 = boost::beast::detail::base64;
-  std::string text(base64::encoded_size(bytes.size()), '\0');
-  base64::encode(text.data(), bytes.data(), bytes.size());
-  return text;
-}
 
 /// Puts `bytes` in `readable` as text and, if that changed them, in `exact` as base64.
 void put_bytes(std::string_view bytes, json::object& readable, std::string_view name,
@@ -52,7 +44,8 @@ json::object object_of(const group_status& group) {
           {"in_flight", or_null(group.in_flight)},
           {"waiting", or_null(group.waiting)},
           {"oldest_ms", group.oldest ? json::value(group.oldest->count()) : json::value()},
-          {"expired", or_null(group.expired)}};
+          {"expired", or_null(group.expired)},
+          {"lost", or_null(group.lost)}};
 }
 
 } // namespace
@@ -93,6 +86,10 @@ std::string json_line(const std::optional<std::vector<destination_status>>& dest
         figures ? json::value{{"depth", figures->depth}, {"oldest_ms", figures->oldest.count()}}
                 : json::value(nullptr);
   return json::serialize(line) + '\n';
+}
+
+std::string json_string(std::string_view bytes) {
+  return json::serialize(json::string_view{as_utf8(bytes)});
 }
 
 headers_json json_of(const header_map& headers) {

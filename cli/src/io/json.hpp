@@ -16,6 +16,9 @@ std::string json_line(const message& received, std::optional<int> attempt);
 std::string json_line(const std::optional<std::vector<destination_status>>& destinations,
                       const unsent_status& unsent);
 
+/// In quotes.
+std::string json_string(std::string_view bytes);
+
 struct headers_json {
   std::string text;   // Every header, with U+FFFD for what is not UTF-8.
   std::string base64; // The exact values of those that are not UTF-8; empty if there are none.

@@ -1,12 +1,15 @@
 #include "io/text.hpp"
 
+#include <boost/beast/core/detail/base64.hpp>
 #include <boost/nowide/utf/utf.hpp>
 
+#include <algorithm>
 #include <iterator>
 
 namespace mailroom::cli {
 namespace {
 
+namespace base64 = boost::beast::detail::base64;
 namespace utf = boost::nowide::utf;
 using utf8 = utf::utf_traits<char>;
 
@@ -32,8 +35,9 @@ bool is_control(utf::code_point character) {
 } // namespace
 
 std::string as_utf8(std::string_view bytes) {
-  std::string text;
-  text.reserve(bytes.size());
+  const auto ascii = std::ranges::find_if(bytes, [](unsigned char byte) { return byte >= 0x80; });
+  std::string text{bytes.begin(), ascii};
+  bytes.remove_prefix(text.size());
   while (!bytes.empty())
     utf8::encode(take_character(bytes), std::back_inserter(text));
   return text;
@@ -48,6 +52,21 @@ std::string printable(std::string_view bytes, std::size_t most) {
     utf8::encode(is_control(character) ? ' ' : character, std::back_inserter(text));
   }
   return text;
+}
+
+std::string base64_of(std::string_view bytes) {
+  std::string text(base64::encoded_size(bytes.size()), '\0');
+  base64::encode(text.data(), bytes.data(), bytes.size());
+  return text;
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  std::string bytes(text.size(), '\0');
+  const auto [written, read] = base64::decode(bytes.data(), text.data(), text.size());
+  if (text.find_first_not_of('=', read) != std::string_view::npos)
+    return std::nullopt;
+  bytes.resize(written);
+  return bytes;
 }
 
 } // namespace mailroom::cli

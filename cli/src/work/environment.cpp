@@ -3,12 +3,12 @@
 #include "io/json.hpp"
 
 #include <mailroom/delivery.hpp>
+#include <mailroom/spelling.hpp>
 
 #include <boost/algorithm/string/replace.hpp>
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 #include <map>
 
@@ -20,15 +20,7 @@ namespace {
 constexpr std::string_view message_prefix = "MAILROOM_MESSAGE_";
 constexpr const char* broker_setting = "mailroom.messaging.url";
 constexpr const char* database_setting = "mailroom.db.url";
-
-std::string variable_for(std::string setting) {
-  std::ranges::transform(setting, setting.begin(), [](unsigned char letter) {
-    return letter == '.' || letter == '-' || letter == ':'
-               ? '_'
-               : static_cast<char>(std::toupper(letter));
-  });
-  return setting;
-}
+constexpr const char* spool_setting = "mailroom.messaging.spool";
 
 /// Keeps the meaning of a relative file's URL for a child that changes directory.
 std::string anchored(std::string text) {
@@ -42,28 +34,43 @@ std::map<std::string, std::string> passed_on(const settings& configured) {
   // Even as a default, the broker is named: the child may find a file that --config replaced.
   const bool in_database = parse_url(configured.text(broker_setting)).scheme == "db";
   std::map<std::string, std::string> variables;
-  for (const auto& [name, shown, origin] : configured.describe()) {
+  const auto all = configured.describe();
+  for (const auto& [name, shown, origin] : all) {
     const bool names_broker = name == broker_setting || (in_database && name == database_setting);
-    if (!names_broker && (origin == "default" || shown.empty()))
+    // The child works out for itself what follows from another setting, which it may change.
+    const bool follows = std::ranges::count(all, origin, &settings::entry::name) > 0;
+    if (!names_broker && (origin == "default" || follows || shown.empty()))
       continue;
     auto value = configured.text(name);
     if (name == broker_setting || name == database_setting)
       value = anchored(std::move(value));
-    variables[variable_for(name)] = boost::replace_all_copy(value, "${", "\\${");
+    else if (name == spool_setting)
+      value = std::filesystem::absolute(value);
+    variables[as_variable(name)] = as_literal(value);
   }
   return variables;
 }
 
 } // namespace
 
-environment::environment(const settings::sources& given, const settings& configured) {
-  std::map<std::string, std::string> passed;
-  if (given.file || !given.flags.empty())
-    passed = passed_on(configured);
+std::string as_literal(const std::string& value) {
+  return boost::replace_all_copy(value, "${", "\\${");
+}
+
+environment::environment(const settings& configured, bool names_settings,
+                         const std::map<std::string, std::string>& own) {
+  auto passed = names_settings ? passed_on(configured) : std::map<std::string, std::string>{};
+  // The address is taken, and the token is not the child's business.
+  const auto is_for_server = [](const auto& variable) {
+    return variable.starts_with("MAILROOM_HTTP_");
+  };
+  std::erase_if(passed, [&](const auto& variable) { return is_for_server(variable.first); });
+  for (const auto& [name, value] : own)
+    passed[name] = value;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable = *entry;
     const std::string name{variable.substr(0, variable.find('='))};
-    if (!name.starts_with(message_prefix) && !passed.contains(name))
+    if (!name.starts_with(message_prefix) && !is_for_server(name) && !passed.contains(name))
       variables_.emplace_back(variable);
   }
   for (const auto& [name, value] : passed)

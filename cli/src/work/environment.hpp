@@ -3,16 +3,21 @@
 #include <mailroom/message.hpp>
 #include <mailroom/settings.hpp>
 
+#include <map>
 #include <string>
 #include <vector>
 
 namespace mailroom::cli {
 
-/// What every child inherits: this process's environment, and the settings that its command line
-/// gave, so that a child's own `mailroom send` reaches the same broker.
+/// Spells a value so that a setting takes it as it is, with no placeholder filled in.
+std::string as_literal(const std::string& value);
+
+/// What every child inherits: this process's environment, and `own`. With `names_settings` it gets
+/// the settings too, so that its own `mailroom send` reaches the same broker.
 class environment {
 public:
-  environment(const settings::sources& given, const settings& configured);
+  environment(const settings& configured, bool names_settings,
+              const std::map<std::string, std::string>& own = {});
 
   /// Points into this object and into `added`.
   std::vector<const char*> with(const std::vector<std::string>& added) const;

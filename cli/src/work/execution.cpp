@@ -4,35 +4,27 @@
 
 #include <mailroom/clock.hpp>
 
+#include <boost/algorithm/string/trim.hpp>
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstring>
 
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/wait.h>
 
 namespace mailroom::cli {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int stop_check_ms = 20;
 // How long output is awaited from what the child left running: a `tee`, or a daemon.
 constexpr auto linger = 500ms;
 // Leaves room in the 1 KiB that a dead letter keeps of an error, which is cut at its end.
 constexpr std::size_t errors_kept = 900;
-
-/// All that a readable pipe holds. Closes one that has ended.
-std::string drain(descriptor& pipe) {
-  int held = 0;
-  ::ioctl(pipe.get(), FIONREAD, &held);
-  std::string bytes(static_cast<std::size_t>(std::max(held, 1)), '\0');
-  const auto size = ::read(pipe.get(), bytes.data(), bytes.size());
-  if (size == 0)
-    pipe.close();
-  bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
-  return bytes;
-}
 
 void feed(descriptor& pipe, std::string_view& input) {
   const auto written = ::write(pipe.get(), input.data(), input.size());
@@ -41,13 +33,6 @@ void feed(descriptor& pipe, std::string_view& input) {
   // A child need not read its input.
   if (input.empty() || (written < 0 && errno != EAGAIN && errno != EINTR))
     pipe.close();
-}
-
-void keep_end(std::string& kept, std::string_view more) {
-  kept += more;
-  if (kept.size() > errors_kept)
-    kept.erase(kept.begin(),
-               std::find_if_not(kept.end() - errors_kept, kept.end(), continues_character));
 }
 
 /// Moves what is ready on the child's streams, after a short wait for anything to be.
@@ -62,17 +47,48 @@ void pump(child& running, std::string_view& input, execution& result, const give
     feed(running.input, input);
   if (watched[1].revents != 0)
     result.output.append(drain(running.output));
-  if (watched[2].revents != 0) {
-    const auto errors = drain(running.errors);
-    keep_end(result.last_errors, errors);
-    standard_error().try_write(errors, stop);
-  }
+  if (watched[2].revents != 0)
+    pass_errors(running, result.last_errors, stop);
 }
 
 } // namespace
 
-execution execute(child& running, std::string_view input, const give_up& stop) {
-  execution result;
+std::string drain(descriptor& pipe) {
+  int held = 0;
+  ::ioctl(pipe.get(), FIONREAD, &held);
+  std::string bytes(static_cast<std::size_t>(std::max(held, 1)), '\0');
+  const auto size = ::read(pipe.get(), bytes.data(), bytes.size());
+  if (size == 0)
+    pipe.close();
+  bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(size, 0)));
+  return bytes;
+}
+
+void pass_errors(child& running, std::string& last, const give_up& stop) {
+  const auto errors = drain(running.errors);
+  last += errors;
+  if (last.size() > errors_kept)
+    last.erase(last.begin(),
+               std::find_if_not(last.end() - errors_kept, last.end(), continues_character));
+  standard_error().try_write(errors, stop);
+}
+
+std::string ending_of(int status) {
+  if (WIFEXITED(status))
+    return fmt::format("exit status {}", WEXITSTATUS(status));
+  const char* const name = ::sigabbrev_np(WTERMSIG(status));
+  return name != nullptr ? fmt::format("killed by SIG{}", name)
+                         : fmt::format("killed by signal {}", WTERMSIG(status));
+}
+
+std::string explained(const std::string& ending, const std::string& last_errors) {
+  const auto errors = boost::trim_copy(last_errors);
+  return errors.empty() ? ending : ending + ": " + errors;
+}
+
+execution execute(child& running, std::string_view input, const give_up& stop, leftovers remains,
+                  std::string earlier_errors) {
+  execution result{.last_errors = std::move(earlier_errors)};
   auto kill_at = instant::max();
   while (!running.has_ended()) {
     if (!result.stopped && stop()) {
@@ -81,7 +97,7 @@ execution execute(child& running, std::string_view input, const give_up& stop) {
       running.signal_group(SIGTERM);
     }
     if (steady_now() >= kill_at)
-      running.signal_group(SIGKILL);
+      running.kill_tree();
     pump(running, input, result, stop);
   }
 
@@ -91,8 +107,8 @@ execution execute(child& running, std::string_view input, const give_up& stop) {
   for (bool first = true; (running.output || running.errors) && (first || steady_now() < leave_at);
        first = false)
     pump(running, input, result, stop);
-  if (result.stopped)
-    running.signal_group(SIGKILL);
+  if (result.stopped || remains == leftovers::killed)
+    running.kill_tree();
   result.status = running.reap();
   return result;
 }

@@ -47,6 +47,7 @@ descriptor without_blocking(descriptor end) {
 
 struct launch {
   const char* path;
+  const char* folder;
   char* const* arguments;
   char* const* environment;
   std::array<int, 3> streams;
@@ -76,7 +77,8 @@ void reset_signals() {
 [[noreturn]] void become(launch& plan) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() == plan.parent && ::setsid() >= 0 && ::dup2(plan.streams[0], STDIN_FILENO) >= 0 &&
-      ::dup2(plan.streams[1], STDOUT_FILENO) >= 0 && ::dup2(plan.streams[2], STDERR_FILENO) >= 0) {
+      ::dup2(plan.streams[1], STDOUT_FILENO) >= 0 && ::dup2(plan.streams[2], STDERR_FILENO) >= 0 &&
+      (*plan.folder == '\0' || ::chdir(plan.folder) == 0)) {
     ::closefrom(STDERR_FILENO + 1);
     reset_signals();
     ::execve(plan.path, plan.arguments, plan.environment);
@@ -114,15 +116,16 @@ void reset_signals() {
 
 } // namespace
 
-program find_program(const std::vector<std::string>& words) {
+program find_program(const std::vector<std::string>& words, const std::string& folder) {
   const auto& name = words.front();
   std::string why = "there is no such command; check its spelling and PATH";
-  for (const auto& candidate : candidates_for(name)) {
+  for (const auto& relative : candidates_for(name)) {
+    const std::string candidate = std::filesystem::path{folder} / relative;
     std::error_code ignored;
     if (!std::filesystem::is_regular_file(candidate, ignored))
       continue;
     if (::access(candidate.c_str(), X_OK) == 0)
-      return {candidate, words};
+      return {candidate, words, folder};
     why = fmt::format("it is not executable; use 'chmod +x {}'", candidate);
   }
   if (name.find(' ') != std::string::npos)
@@ -136,12 +139,15 @@ child::child(const program& what, std::vector<const char*> environment) {
   for (const auto& argument : what.arguments)
     arguments.push_back(argument.c_str());
   arguments.push_back(nullptr);
+  if (!tree_.mark().empty())
+    environment.push_back(tree_.mark().c_str());
   environment.push_back(nullptr);
 
   auto in = make_pipe();
   auto out = make_pipe();
   auto err = make_pipe();
   launch plan{.path = what.path.c_str(),
+              .folder = what.folder.c_str(),
               .arguments = const_cast<char* const*>(arguments.data()),
               .environment = const_cast<char* const*>(environment.data()),
               .streams = {in.read.get(), out.write.get(), err.write.get()}};
@@ -151,6 +157,7 @@ child::child(const program& what, std::vector<const char*> environment) {
       reap();
     refuse_start(what, plan.failure);
   }
+  tree_.plant(pid_);
   input = without_blocking(std::move(in.write));
   output = without_blocking(std::move(out.read));
   errors = without_blocking(std::move(err.read));
@@ -159,7 +166,7 @@ child::child(const program& what, std::vector<const char*> environment) {
 
 child::~child() {
   if (pid_ > 0) {
-    signal_group(SIGKILL);
+    kill_tree();
     reap();
   }
 }
@@ -174,7 +181,13 @@ void child::signal_group(int number) const {
   ::kill(-pid_, number);
 }
 
+void child::kill_tree() const {
+  tree_.kill();
+  signal_group(SIGKILL);
+}
+
 int child::reap() {
+  tree_.forget();
   int status = 0;
   uninterrupted([&] { return ::waitpid(pid_, &status, 0); });
   pid_ = -1;

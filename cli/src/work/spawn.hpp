@@ -1,6 +1,7 @@
 #pragma once
 
 #include "io/descriptor.hpp"
+#include "work/process_tree.hpp"
 
 #include <string>
 #include <vector>
@@ -12,10 +13,11 @@ namespace mailroom::cli {
 struct program {
   std::string path;
   std::vector<std::string> arguments; // The first is the name as it was typed.
+  std::string folder{};               // Where it runs, if not where we do.
 };
 
-/// Looks the first word up as a shell would. Throws usage_error.
-program find_program(const std::vector<std::string>& words);
+/// Looks the first word up as a shell would in `folder`, which is absolute. Throws usage_error.
+program find_program(const std::vector<std::string>& words, const std::string& folder = {});
 
 /// The system refused the arguments and environment for their size.
 class too_large : public error {
@@ -31,7 +33,7 @@ public:
   child(const program& what, std::vector<const char*> environment);
   child(const child&) = delete;
   child& operator=(const child&) = delete;
-  /// Kills the process group of a child that was not reaped.
+  /// Kills the tree of a child that was not reaped.
   ~child();
 
   // Our ends of its streams, which never block.
@@ -44,11 +46,14 @@ public:
   bool has_ended() const;
   /// Safe until reap(), which frees the group's number for reuse.
   void signal_group(int number) const;
+  /// Sends SIGKILL to the child and all that it started. Safe until reap() too.
+  void kill_tree() const;
   /// Waits, and returns the status as waitpid() gives it.
   int reap();
 
 private:
   pid_t pid_ = -1;
+  process_tree tree_;
 };
 
 } // namespace mailroom::cli

@@ -31,9 +31,21 @@ void spool::append(std::string_view bytes) {
     recent_.clear();
   }
   recent_ += bytes;
+  size_ += bytes.size();
+}
+
+std::string spool::text() const {
+  std::string whole;
+  whole.reserve(size_);
+  for_each_part([&](std::string_view part) { return whole += part, true; });
+  return whole;
 }
 
 bool spool::copy_to(const output& target, const give_up& stop) const {
+  return for_each_part([&](std::string_view part) { return target.write(part, stop); });
+}
+
+bool spool::for_each_part(const std::function<bool(std::string_view)>& take) const {
   std::string chunk(file_ ? most_in_memory : 0, '\0');
   for (off_t offset = 0; file_;) {
     const auto size = ::pread(file_.get(), chunk.data(), chunk.size(), offset);
@@ -41,11 +53,11 @@ bool spool::copy_to(const output& target, const give_up& stop) const {
       throw system_failure{std::string{"cannot read "} + file_name, code};
     if (size == 0)
       break;
-    if (!target.write({chunk.data(), static_cast<std::size_t>(size)}, stop))
+    if (!take({chunk.data(), static_cast<std::size_t>(size)}))
       return false;
     offset += size;
   }
-  return target.write(recent_, stop);
+  return take(recent_);
 }
 
 } // namespace mailroom::cli

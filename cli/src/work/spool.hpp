@@ -13,11 +13,16 @@ namespace mailroom::cli {
 class spool {
 public:
   void append(std::string_view bytes);
-  bool empty() const { return recent_.empty() && !file_; }
+  std::size_t size() const { return size_; }
+  std::string text() const;
   /// False if it gave up on a stalled reader.
   bool copy_to(const output& target, const give_up& stop) const;
 
 private:
+  /// Stops, and returns false, when `take` does.
+  bool for_each_part(const std::function<bool(std::string_view)>& take) const;
+
+  std::size_t size_ = 0;
   descriptor file_;
   std::string recent_; // Comes after what is in the file.
 };

@@ -2,10 +2,7 @@
 
 #include <mailroom/clock.hpp>
 
-#include <boost/algorithm/string/trim.hpp>
 #include <fmt/core.h>
-
-#include <cstring>
 
 #include <sys/wait.h>
 #include <sysexits.h>
@@ -13,25 +10,74 @@
 namespace mailroom::cli {
 namespace {
 
-std::string ending_of(int status) {
-  if (WIFEXITED(status))
-    return fmt::format("exit status {}", WEXITSTATUS(status));
-  const char* const name = ::sigabbrev_np(WTERMSIG(status));
-  return name != nullptr ? fmt::format("killed by SIG{}", name)
-                         : fmt::format("killed by signal {}", WTERMSIG(status));
-}
-
-std::string explained(const std::string& ending, const execution& result) {
-  const auto errors = boost::trim_copy(result.last_errors);
-  return errors.empty() ? ending : ending + ": " + errors;
+void check_size(std::size_t output, std::size_t limit) {
+  if (output > limit)
+    throw reject{fmt::format("the command's output has {} bytes, over mailroom.limits.payload ({})",
+                             output, limit)};
 }
 
 } // namespace
 
+worker::worker(program what, environment inherited, const listening& how,
+               const settings& configured)
+    : terms_{std::move(what), std::move(inherited), how.options.timeout.value_or(unlimited),
+             static_cast<std::size_t>(configured.integer("mailroom.limits.payload")),
+             static_cast<std::size_t>(configured.integer("mailroom.limits.json-depth"))} {
+  if (how.stream)
+    pool_.emplace(terms_, how.options.concurrency, how.in_flight);
+}
+
+std::optional<std::string> worker::handle(const message& received, delivery& current, bool wanted) {
+  const std::shared_lock busy{handling_};
+  const give_up recalled = [&] { return closing_ || current.stop_token().stop_requested(); };
+  auto result = pool_ ? pool_->ask(received, current.attempt(), recalled)
+                      : run_once(received, current.attempt(), wanted, recalled);
+  if (result.is == answer::kind::reject)
+    throw reject{result.error};
+  if (result.is == answer::kind::retry)
+    throw error{result.error};
+  if (result.is != answer::kind::done)
+    throw retry_after{duration::zero()};
+  if (!result.reply)
+    return std::nullopt;
+  if (wanted) {
+    check_size(result.reply->size(), terms_.payload_limit);
+    return std::move(result.reply);
+  }
+  spool line;
+  line.append(result.reply->ends_with('\n') ? *result.reply : *result.reply + '\n');
+  pass_through(line, recalled);
+  return std::nullopt;
+}
+
+answer worker::run_once(const message& received, int attempt, bool wanted,
+                        const give_up& recalled) {
+  using enum answer::kind;
+  // Not the listener's timeout, which would also count the wait for a slow reader of our output.
+  const auto deadline = steady_now() + terms_.timeout;
+  const auto ended = run(received, attempt, [&] { return recalled() || steady_now() >= deadline; });
+  if (ended.stopped && recalled())
+    return {returned};
+
+  const bool succeeded = !ended.stopped && ended.status == 0;
+  if (succeeded && wanted && ended.output.size() > 0) {
+    check_size(ended.output.size(), terms_.payload_limit);
+    return {.reply = ended.output.text()};
+  }
+  pass_through(ended.output, recalled);
+  if (succeeded)
+    return {};
+  if (ended.stopped)
+    return {retry,
+            explained("timed out after " + format_duration(terms_.timeout), ended.last_errors)};
+  return {WIFEXITED(ended.status) && WEXITSTATUS(ended.status) == EX_DATAERR ? reject : retry,
+          explained(ending_of(ended.status), ended.last_errors)};
+}
+
 execution worker::run(const message& received, int attempt, const give_up& stop) const {
   const auto variables = variables_of(received, attempt);
   try {
-    child running{program_, environment_.with(variables)};
+    child running{terms_.program, terms_.environment.with(variables)};
     return execute(running, received.payload(), stop);
   } catch (const too_large&) {
     throw reject{"the key or headers are too large for a command's environment; move the bulk "
@@ -39,33 +85,19 @@ execution worker::run(const message& received, int attempt, const give_up& stop)
   }
 }
 
-void worker::handle(const message& received, delivery& current) {
-  const std::shared_lock busy{handling_};
-  const auto token = current.stop_token();
-  const auto recalled = [&] { return closing_ || token.stop_requested(); };
-  // Not the listener's timeout, which would also count the wait for a slow reader of our output.
-  const auto deadline = steady_now() + timeout_;
-  const auto result =
-      run(received, current.attempt(), [&] { return recalled() || steady_now() >= deadline; });
-  if (result.stopped && recalled())
+void worker::pass_through(const spool& output, const give_up& recalled) {
+  if (output.size() == 0)
+    return;
+  const std::lock_guard turn{output_turn_};
+  if (!output.copy_to(standard_output(), recalled))
     throw retry_after{duration::zero()};
-
-  if (!result.output.empty()) {
-    const std::lock_guard turn{output_turn_};
-    if (!result.output.copy_to(standard_output(), recalled))
-      throw retry_after{duration::zero()};
-  }
-  if (result.stopped)
-    throw error{explained("timed out after " + format_duration(timeout_), result)};
-  if (WIFEXITED(result.status) && WEXITSTATUS(result.status) == EX_DATAERR)
-    throw reject{explained(ending_of(result.status), result)};
-  if (result.status != 0)
-    throw error{explained(ending_of(result.status), result)};
 }
 
 void worker::close() {
   closing_ = true;
   const std::unique_lock all_ended{handling_, 2 * kill_after};
+  if (pool_)
+    pool_->close();
 }
 
 } // namespace mailroom::cli

@@ -1,0 +1,239 @@
+#include "topology/intake.hpp"
+
+#include "io/descriptor.hpp"
+#include "io/json.hpp"
+#include "io/text.hpp"
+
+#include <mailroom/log.hpp>
+
+#include <boost/algorithm/string/predicate.hpp>
+#include <boost/algorithm/string/trim.hpp>
+#include <fmt/format.h>
+
+#include <array>
+#include <filesystem>
+
+#include <fcntl.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+namespace mailroom::cli {
+namespace {
+
+constexpr std::size_t most_keys = 100'000;
+constexpr std::size_t most_bytes_of_replies = 32 << 20;
+
+/// Linked into place whole, so that of two processes that start together both read the same.
+void generate_token(const std::string& path) {
+  std::array<unsigned char, 32> random{};
+  auto temporary = path + ".XXXXXX";
+  const descriptor file{::mkostemp(temporary.data(), O_CLOEXEC)};
+  const auto cannot = fmt::format("cannot create '{}' (see mailroom.http.intake-token-file)", path);
+  if (const int code = errno; !file)
+    throw system_failure{cannot, code};
+  const bool is_random = ::getentropy(random.data(), random.size()) == 0;
+  const auto text = fmt::format("{:02x}\n", fmt::join(random, ""));
+  const bool made =
+      is_random && ::write(file.get(), text.data(), text.size()) == std::ssize(text) &&
+      ::fsync(file.get()) == 0 && (::link(temporary.c_str(), path.c_str()) == 0 || errno == EEXIST);
+  const int code = errno;
+  ::unlink(temporary.c_str());
+  if (!made)
+    throw system_failure{cannot, code};
+}
+
+std::string intake_token(const settings& configured) {
+  if (auto token = boost::trim_copy(configured.text("mailroom.http.intake-token")); !token.empty())
+    return token;
+  const auto path = configured.text("mailroom.http.intake-token-file");
+  if (::access(path.c_str(), F_OK) != 0)
+    generate_token(path);
+  const descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  struct stat about {};
+  std::string token(4096, '\0');
+  const auto size = file && ::fstat(file.get(), &about) == 0
+                        ? ::read(file.get(), token.data(), token.size())
+                        : -1;
+  if (const int code = errno; size < 0)
+    throw system_failure{fmt::format("cannot read the intake token from '{}'", path), code};
+  if ((about.st_mode & (S_IRWXG | S_IRWXO)) != 0 ||
+      (about.st_uid != ::geteuid() && about.st_uid != 0))
+    throw usage_error{
+        fmt::format("others may know the intake token in '{0}'; delete the file, or own it "
+                    "and use 'chmod 600 {0}'",
+                    path)};
+  token.resize(static_cast<std::size_t>(size));
+  boost::trim(token);
+  if (token.empty())
+    throw usage_error{fmt::format("'{}' is empty; delete it, and a token will be generated", path)};
+  log::info(fmt::format("the intake token is in {}", std::filesystem::absolute(path).string()));
+  return token;
+}
+
+/// Those about the connection, and credentials.
+bool is_for_the_server(std::string_view name) {
+  constexpr auto names = std::to_array<std::string_view>(
+      {"host", "content-length", "user-agent", "authorization", "cookie", "connection",
+       "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "expect", "idempotency-key",
+       "x-api-key", "accept"});
+  return std::ranges::count(names, name) > 0 || name.starts_with("accept-") ||
+         name.starts_with("proxy-") || name.starts_with("sec-");
+}
+
+http_response response_to(const std::exception_ptr& failure, const std::string& component) {
+  // The cause names brokers and groups, which are no business of a caller's.
+  const auto logged = [&](const std::exception& cause, int status, std::string_view why) {
+    static std::atomic<instant> next_at;
+    if (const auto now = steady_now(); now >= next_at.load()) {
+      next_at = now + std::chrono::seconds{5};
+      log::warn(fmt::format("{}: answering {}: {}", component, status, cause.what()));
+    }
+    return http_error(status, why);
+  };
+  try {
+    std::rethrow_exception(failure);
+  } catch (const overloaded& cause) {
+    return logged(cause, 429, "too many messages are waiting; try again later");
+  } catch (const request_timed_out&) {
+    return http_error(504, "no reply came in time; the request may have been handled");
+  } catch (const request_failed& cause) {
+    return http_error(502, as_utf8(cause.what()));
+  } catch (const usage_error& cause) {
+    return http_error(400, as_utf8(cause.what()));
+  } catch (const std::exception& cause) {
+    return logged(cause, 503, "the broker did not confirm the message; try again");
+  }
+}
+
+class intake_route {
+public:
+  intake_route(const blueprint& plan, broker& target, std::shared_ptr<answered_keys> keys)
+      : plan_{plan}, stamp_{plan, target.app.settings()}, target_{target.app},
+        keys_{std::move(keys)} {}
+
+  void operator()(http_request request, http_responder respond) const {
+    try {
+      auto options = options_for(request);
+      if (!options.id.empty()) {
+        if (auto earlier = keys_->begin(options.id, request.body))
+          return respond(std::move(*earlier));
+        respond = remembering(options.id, std::move(respond));
+      }
+      if (plan_.reply)
+        ask(request.body, std::move(options), respond);
+      else
+        send(request.body, options, respond);
+    } catch (...) {
+      respond(response_to(std::current_exception(), plan_.name));
+    }
+  }
+
+private:
+  send_options options_for(http_request& request) const {
+    send_options options;
+    for (auto& [name, value] : request.headers) {
+      if (name.starts_with("mailroom-"))
+        throw usage_error{"headers that start with 'mailroom-' are mailroom's own; leave them out"};
+      if (name == "idempotency-key" && !value.empty())
+        options.id = derived_id(plan_.name, value, target_.settings());
+      if (!keeps(name))
+        continue;
+      if (const auto [kept, is_new] = options.headers.try_emplace(name, value); !is_new)
+        kept->second.append(", ").append(value);
+    }
+    stamp_.apply(request.body, options);
+    return options;
+  }
+
+  bool keeps(const std::string& name) const {
+    const auto is_it = [&](const std::string& listed) { return boost::iequals(listed, name); };
+    if (plan_.keep_headers.empty())
+      return !is_for_the_server(name) || (!plan_.key_header.empty() && is_it(plan_.key_header));
+    return name != "authorization" &&
+           (is_it(plan_.key_header) || std::ranges::any_of(plan_.keep_headers, is_it));
+  }
+
+  http_responder remembering(std::string id, http_responder respond) const {
+    return
+        [keys = keys_, id = std::move(id), respond = std::move(respond)](http_response response) {
+          const bool was_sent =
+              response.status < 300 || response.status == 502 || response.status == 504;
+          keys->end(id, was_sent ? std::optional{response} : std::nullopt);
+          respond(std::move(response));
+        };
+  }
+
+  void send(const std::string& body, const send_options& options,
+            const http_responder& respond) const {
+    target_.send_then(
+        plan_.to, body, options,
+        [respond, name = plan_.name](std::string_view id, const std::exception_ptr& failure) {
+          respond(failure ? response_to(failure, name)
+                          : http_response{202, "{\"id\":" + json_string(id) + "}\n"});
+        });
+  }
+
+  void ask(const std::string& body, send_options options, const http_responder& respond) const {
+    target_.request_then(
+        plan_.to, body,
+        {std::move(options.key), std::move(options.headers), std::move(options.id),
+         options.priority, plan_.listener.options.timeout},
+        [respond, name = plan_.name](const message* reply, const std::exception_ptr& failure) {
+          respond(failure ? response_to(failure, name)
+                          : http_response{200, std::string{reply->payload()},
+                                          content_type_of(reply->payload())});
+        });
+  }
+
+  blueprint plan_;
+  stamp stamp_;
+  app& target_;
+  std::shared_ptr<answered_keys> keys_;
+};
+
+std::string address_of(const settings& configured) {
+  const auto address = configured.text("mailroom.http.address");
+  return address.empty() ? "127.0.0.1:8780" : address;
+}
+
+} // namespace
+
+std::optional<http_response> answered_keys::begin(const std::string& id, std::string_view body) {
+  const auto hash = std::hash<std::string_view>{}(body);
+  const std::lock_guard lock{mutex_};
+  const auto [found, is_new] = entries_.try_emplace(id, entry{hash});
+  if (is_new)
+    return std::nullopt;
+  if (found->second.body_hash != hash)
+    return http_error(422, "this Idempotency-Key came before with another body; use a new key");
+  if (!found->second.response)
+    return http_error(409, "a request with this Idempotency-Key is under way; try again");
+  auto again = *found->second.response;
+  again.headers.emplace_back("Idempotent-Replayed", "true");
+  return again;
+}
+
+void answered_keys::end(const std::string& id, std::optional<http_response> response) {
+  const std::lock_guard lock{mutex_};
+  const auto found = entries_.find(id);
+  if (!response) {
+    entries_.erase(found);
+    return;
+  }
+  bytes_ += response->body.size();
+  found->second.response = std::move(response);
+  answered_.push_back(&found->first);
+  for (; answered_.size() > most_keys || bytes_ > most_bytes_of_replies; answered_.pop_front())
+    bytes_ -= entries_.extract(*answered_.front()).mapped().response->body.size();
+}
+
+front_door::front_door(app& owner)
+    : server_{owner, address_of(owner.settings())}, token_{intake_token(owner.settings())} {}
+
+http_server::route_id front_door::open(const blueprint& plan, broker& target) {
+  const auto route = server_.add({"POST", plan.http, token_, intake_route{plan, target, keys_}});
+  log::info(fmt::format("{}: listening on http://{}{}", plan.name, server_.address(), plan.http));
+  return route;
+}
+
+} // namespace mailroom::cli

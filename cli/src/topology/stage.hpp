@@ -1,0 +1,39 @@
+#pragma once
+
+#include "topology/components.hpp"
+
+namespace mailroom::cli {
+
+/// The components that run in this process. One thread at a time may use it.
+class stage {
+public:
+  explicit stage(topology plan);
+  ~stage();
+
+  app& main_app() { return site_.main().app; }
+
+  /// Call these before and after the main app starts.
+  void prepare();
+  void open();
+  /// Touches only the components that differ. If it throws, the old ones are running.
+  void change_to(topology plan);
+
+private:
+  struct running {
+    std::map<std::string, std::string> values;
+    cli::role role;
+    stopper stop;
+  };
+
+  void switch_to(const topology& plan);
+  void start_missing(const topology& plan, unsigned roles);
+  void declare_the_others(const topology& plan);
+  /// All at once, so that the slowest sets the time.
+  static void stop(std::vector<running> leaving);
+
+  topology plan_;
+  site site_;
+  std::map<std::string, running> running_;
+};
+
+} // namespace mailroom::cli
