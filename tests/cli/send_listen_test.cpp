@@ -34,7 +34,7 @@ TEST_CASE_METHOD(terminal, "--priority, --delay and --expires reach the broker")
       "mailroom send q low; mailroom send q high --priority 9");
   CHECK(take(2) == "high\nlow\n");
   CHECK_THAT(out("mailroom status --json"),
-             Contains(R"("waiting":1,)") && Contains(R"("expired":1})"));
+             Contains(R"("waiting":1,)") && Contains(R"("expired":1,)"));
 }
 
 TEST_CASE_METHOD(terminal, "--lines reads a file however it was saved") {

@@ -58,6 +58,11 @@ public:
     out("until [[ $(mailroom status --json) == *'" + text + "'* ]]; do sleep 0.01; done");
   }
 
+  /// Returns once the process has ended, whether or not anything has reaped it.
+  void await_end(const std::string& pid) const {
+    out("while grep -qs '^State:.[^Z]' /proc/" + pid + "/status; do sleep 0.01; done");
+  }
+
   /// How many messages the only destination keeps.
   int kept() const {
     const auto status = out("mailroom status --json");

@@ -12,8 +12,8 @@ TEST_CASE_METHOD(terminal, "--version prints the version") {
 
 TEST_CASE_METHOD(terminal, "each --help shows an example that runs") {
   const std::string name =
-      GENERATE("", "send", "listen", "work", "declare", "forget", "dlq", "dlq list", "dlq replay",
-               "dlq purge", "status", "config", "migrate");
+      GENERATE("", "send", "listen", "work", "request", "run", "declare", "forget", "dlq",
+               "dlq list", "dlq replay", "dlq purge", "status", "config", "migrate");
   const auto help = out("mailroom " + name + " --help");
   const std::string heading = "\nExample:\n";
   REQUIRE_THAT(help, Contains(heading));
@@ -76,6 +76,8 @@ TEST_CASE_METHOD(terminal, "wrong usage is one line, exit 2, and creates nothing
       {"work q cat", "COMMAND must follow --"},
       {"work q --concurrency 0 -- cat", "--concurrency"},
       {"work q --timeout 0 -- cat", "--timeout"},
+      {"work q --in-flight 2 -- cat", "needs stream"},
+      {"run absent.yaml", "absent.yaml"},
       {"work q -- no-such-command", "no such command"},
       {"work q -- 'echo hello'", "sh -c"},
       {"declare q --from 2030-02-30T00:00:00Z", "--from"},

@@ -12,11 +12,6 @@ const std::string work = "mailroom work q --idle 100ms ";
 const std::string all_finished = R"("ready":0,"in_flight":0,"waiting":0,)";
 const std::string one_attempt = "--set mailroom.messaging.retry.max-attempts=1 ";
 
-/// Returns once the process has ended, whether or not anything has reaped it.
-void await_end(const terminal& shell, const std::string& pid) {
-  shell.out("while grep -qs '^State:.[^Z]' /proc/" + pid + "/status; do sleep 0.01; done");
-}
-
 } // namespace
 
 TEST_CASE_METHOD(terminal, "the command gets the message in its environment") {
@@ -119,7 +114,7 @@ TEST_CASE_METHOD(terminal, "--timeout ends the whole process group, politely and
   out("mailroom send q hi");
   folder.write("job", "trap '' TERM; sleep 60 & echo $!\n"
                       "trap 'echo asked >&2' TERM; while :; do wait; done\n");
-  await_end(*this, lines_of(out(work + one_attempt + "--timeout 300ms -- sh job")).at(0));
+  await_end(lines_of(out(work + one_attempt + "--timeout 300ms -- sh job")).at(0));
   CHECK_THAT(out("mailroom dlq list q"), Contains("timed out after 300ms: asked"));
 }
 
@@ -152,22 +147,47 @@ TEST_CASE_METHOD(terminal, "a shutdown that is cut short ends the command and us
   if (limit == "unlimited")
     worker.signal(SIGINT);
   worker.wait();
-  await_end(*this, grandchild);
+  await_end(grandchild);
   check_untried();
 }
 
-TEST_CASE_METHOD(terminal, "a command does not outlive a killed worker") {
+TEST_CASE_METHOD(terminal, "nothing that a command started outlives a killed worker") {
+  const std::string mode = GENERATE("", "--stream");
   out("mailroom send q hi");
-  process worker{script("exec mailroom work q -- sh -c 'echo $$ >&2; exec sleep 60'")};
-  const auto child = worker.wait_for_error("");
+  folder.write("job", "sleep 60 & echo $! >&2\n"
+                      "(setsid sh -c 'echo $$ >&2; exec sleep 60' &)\n"
+                      "(env -i sh -c 'echo $$ >&2; exec sleep 60' &)\n"
+                      "echo $$ >&2; exec sleep 60\n");
+  process worker{script("exec mailroom work q " + mode + " -- sh job 2>&1")};
+  const auto tree = worker.wait_for_lines(4);
   worker.signal(SIGKILL);
-  await_end(*this, child);
+  for (const auto& pid : tree)
+    await_end(pid);
 }
 
-TEST_CASE_METHOD(terminal, "what the command leaves in the background does not hold the worker") {
+TEST_CASE_METHOD(terminal, "what a command leaves in the background lasts as long as the worker") {
+  out("seq 2 | mailroom send q --lines");
+  folder.write("job", "if [ -e pid ]; then kill -0 $(cat pid) && cat pid\n"
+                      "else sleep 60 & echo $! > pid; fi\n");
+  await_end(lines_of(out(work + "-- sh job")).at(0));
+}
+
+TEST_CASE_METHOD(terminal, "the settings that a command inherits do not bind its own mailroom") {
   out("mailroom send q hi");
-  const auto background = out(work + "-- sh -c 'sleep 60 & echo $!'");
-  CHECK(::kill(std::stoi(background), SIGKILL) == 0);
+  CHECK(out(work + "--set mailroom.application.name=outer --set mailroom.http.intake-token=t "
+                   "--set mailroom.http.address=127.0.0.1:0 -- sh -c 'env | grep _HTTP_; mailroom "
+                   "config mailroom.messaging.group --set mailroom.application.name=inner'") ==
+        "inner\n");
+}
+
+TEST_CASE_METHOD(terminal, "a command's output is the reply to a request") {
+  folder.write("job", "tr a-z A-Z | grep -v BAD || { echo no good >&2; exit 65; }");
+  process worker{script("exec mailroom work q -- sh job")};
+  CHECK(out("mailroom request q hi") == "HI\n");
+  CHECK(out("mailroom request q", "piped") == "PIPED\n");
+  CHECK_THAT(error(1, "mailroom request q bad"), Contains("exit status 65: no good"));
+  CHECK_THAT(error(1, "mailroom request nobody hi --timeout 50ms"), Contains("no reply came"));
+  CHECK(worker.out().empty());
 }
 
 TEST_CASE_METHOD(terminal, "the command starts with no stray descriptor or signal state") {
@@ -204,4 +224,87 @@ TEST_CASE_METHOD(terminal, "--deduplicate runs the command once for each id") {
   CHECK(out(send + send + work + "--deduplicate -- cat") == "ab");
   CHECK(out(send + work + "--deduplicate -- cat").empty());
   CHECK_THAT(out("mailroom status --json"), Contains(all_finished));
+}
+
+namespace {
+
+/// A stream worker in which `body` sees the message's `$id` and `$payload`, and may `answer`.
+std::string stream_worker(const std::string& body) {
+  return R"sh(answer() { echo "{\"id\": \"$id\", \"outcome\": \"$1\"${2:+, $2}}"; }
+take() {
+  read -r line && [[ $line =~ \"id\":\"([^\"]*)\".*\"attempt\":([0-9]+),\"payload\":\"(.*)\" ]] &&
+    id=${BASH_REMATCH[1]} attempt=${BASH_REMATCH[2]} payload=${BASH_REMATCH[3]}
+}
+while take; do
+)sh" + body +
+         "\ndone\n";
+}
+
+const std::string stream = "exec mailroom work q --stream --backoff 0 ";
+
+} // namespace
+
+TEST_CASE_METHOD(terminal, "one stream worker answers many messages, and may print between") {
+  out("printf '%s\\n' a retry reject b odd nan | mailroom send q --lines");
+  folder.write("job", stream_worker(R"sh(echo "$line"; printf 'half {a line'
+case $payload in
+  retry | reject | odd) answer $payload '"error": "no luck"' ;;
+  nan) echo; answer done '"reply": NaN' ;;
+  *) answer done "\"reply\": {\"pid\": $$, \"cost\": [1.50, \"$payload\"]}" ;;
+esac)sh"));
+  process worker{script(stream + "-- bash job")};
+  await_status(R"("dead":4,)");
+  const auto replies = worker.wait_for_lines(2);
+  CHECK_THAT(replies[0], Catch::EndsWith(R"(,"cost":[1.50,"a"]})"));
+  CHECK(replies[0].substr(0, replies[0].find(',')) == replies[1].substr(0, replies[1].find(',')));
+  CHECK_THAT(out("mailroom dlq list q"),
+             Contains("no luck") && Contains("outcome 'odd'") && Contains("not JSON"));
+  CHECK_THAT(worker.err(), Contains("printed: half {a line") &&
+                               Contains(R"("attempt":3,"payload":"retry")") &&
+                               !Contains(R"("attempt":2,"payload":"reject")"));
+}
+
+TEST_CASE_METHOD(terminal, "a stream worker's crash or hang costs only its message an attempt") {
+  const auto [fault, cause] = GENERATE(table<std::string, std::string>(
+      {{"exit 3", "exit status 3: dying"}, {"wait", "timed out after 1s: dying"}}));
+  const std::string held = GENERATE("1", "3");
+  out("printf '%s\\n' a poison b c | mailroom send q --lines");
+  folder.write("job",
+               stream_worker("if [[ $payload == poison ]]; then\n"
+                             "setsid sleep 60 & echo $! > pid; echo dying >&2; " +
+                             fault + "\nfi\nanswer done \"\\\"reply\\\": \\\"$payload\\\"\""));
+  process worker{
+      script(stream + "--max-attempts 1 --timeout 1s --in-flight " + held + " -- bash job")};
+  const auto handled = worker.wait_for_lines(3);
+  CHECK(std::set(handled.begin(), handled.end()) == std::set<std::string>{"a", "b", "c"});
+  await_status(R"("dead":1,)");
+  CHECK_THAT(out("mailroom dlq list q"), Contains("poison") && Contains(cause));
+  await_end(lines_of(folder.read("pid")).at(0));
+}
+
+TEST_CASE_METHOD(terminal, "a stream worker that ends without reading costs no attempt") {
+  out("seq 2 | mailroom send q --lines");
+  folder.write("job", "[ -e started ] || { touch started; sleep 0.1; exit 1; }\n" +
+                          stream_worker(R"(answer done "\"reply\": $attempt"; sleep 0.05; exit)"));
+  process worker{script(stream + "-- bash job")};
+  CHECK(worker.wait_for_lines(2) == std::vector<std::string>{"1", "1"});
+}
+
+TEST_CASE_METHOD(terminal, "with --in-flight a stream worker may answer out of order") {
+  folder.write("job", stream_worker(R"(first=$id earlier=$payload; take
+answer done "\"reply\": \"$payload\""; id=$first; answer done "\"reply\": \"$earlier\"")"));
+  process worker{script(stream + "--in-flight 2 -- bash job")};
+  CHECK(out("mailroom request q a > a & mailroom request q b; wait; cat a") == "ba");
+}
+
+TEST_CASE_METHOD(terminal, "a stream carries large and binary payloads, and ends with its input") {
+  out("head -c 3000000 /dev/urandom > payload");
+  process worker{script(
+      stream +
+      R"(-- sh -c 'stdbuf -oL sed "s/\"payload_/\"outcome\":\"done\",\"reply_/"; echo bye >&2')")};
+  out("mailroom request q < payload | cmp - payload");
+  worker.signal(SIGTERM);
+  const auto result = worker.wait();
+  CHECK(result.status == 0);
+  CHECK(result.err == "bye\n");
 }

@@ -55,6 +55,8 @@ public:
   http_server(const http_server&) = delete;
   http_server& operator=(const http_server&) = delete;
 
+  /// Until then clients wait, so that none finds a route missing. A second call does nothing.
+  void start();
   /// Where it listens, in numbers.
   const std::string& address() const;
 

@@ -99,6 +99,7 @@ public:
   }
 
   std::string address;
+  std::atomic<bool> started = false;
 
   route_id add(http_route route) {
     auto added = std::make_shared<const http_route>(std::move(route));
@@ -299,10 +300,14 @@ http_response http_error(int status, std::string_view why) {
 }
 
 http_server::http_server(app& owner, const std::string& address)
-    : owner_{owner}, state_{std::make_shared<state>(owner.settings(), address)} {
-  supervise(owner, actor_child<server_actor, caf::detached>(actor_id(state_->address),
-                                                            state_->limits.drain_time + 1s,
-                                                            std::weak_ptr{state_}));
+    : owner_{owner}, state_{std::make_shared<state>(owner.settings(), address)} {}
+
+void http_server::start() {
+  if (state_->started.exchange(true))
+    return;
+  supervise(owner_, actor_child<server_actor, caf::detached>(actor_id(state_->address),
+                                                             state_->limits.drain_time + 1s,
+                                                             std::weak_ptr{state_}));
 }
 
 http_server::~http_server() {

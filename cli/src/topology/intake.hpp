@@ -36,6 +36,7 @@ public:
 
   /// `target` must outlive the app's server.
   http_server::route_id open(const blueprint& plan, broker& target);
+  void start() { server_.start(); }
   void close(http_server::route_id route) { server_.remove(route); }
 
 private:

@@ -138,13 +138,12 @@ const key* key_named(std::string_view typed) {
   }
   if (rest.empty() && is_spelling_of(first, "retry"))
     throw usage_error{"retry takes a map, such as {max-attempts: 5, backoff: 10s}"};
-  const auto typed =
-      rest.empty() || nearest(whole, known) || !nearest(first, known) ? whole : first;
-  throw usage_error{
-      fmt::format("'{}' is not a key; {}", typed,
-                  !nearest(typed, known) && key_named(rest) != nullptr
-                      ? "check the indentation, and that the component's name holds no '.'"
-                      : suggestion(typed, known))};
+  if (key_named(rest) != nullptr && !nearest(first, known))
+    throw usage_error{fmt::format("'{}' is not a key; check the indentation, and that the "
+                                  "component's name holds no '.'",
+                                  first)};
+  const auto typed = nearest(whole, known) || !nearest(first, known) ? whole : first;
+  throw usage_error{fmt::format("'{}' is not a key; {}", typed, suggestion(typed, known))};
 }
 
 void check_shape(const key& known, std::string_view rest) {

@@ -37,11 +37,9 @@ const blueprint* selected(const topology& plan, const std::string& name) {
   return found != plan.components.end() && found->selected ? &*found : nullptr;
 }
 
-/// A port that is taken is found out before anything else has changed.
-void bind_port(const topology& plan, site& here) {
-  if (std::ranges::any_of(plan.components,
-                          [](const auto& it) { return it.selected && it.role == intake; }))
-    here.door();
+bool has_intake(const topology& plan) {
+  return std::ranges::any_of(plan.components,
+                             [](const blueprint& it) { return it.selected && it.role == intake; });
 }
 
 } // namespace
@@ -57,7 +55,9 @@ stage::~stage() {
 }
 
 void stage::prepare() {
-  bind_port(plan_, site_);
+  // A port that is taken is found out before anything else has happened.
+  if (has_intake(plan_))
+    site_.door();
   // Sources wait for the groups to be declared, unless a spool is there to do without the broker.
   if (!plan_.settings.text("mailroom.messaging.spool").empty())
     start_missing(plan_, intake);
@@ -90,6 +90,8 @@ void stage::start_missing(const topology& plan, unsigned roles) {
     if (each.selected && (each.role & roles) != 0 && !running_.contains(each.name))
       running_.emplace(each.name,
                        running{each.values, each.role, start_component(each, plan, site_)});
+  if ((roles & intake) != 0 && has_intake(plan))
+    site_.door().start();
 }
 
 void stage::stop(std::vector<running> leaving) {
@@ -128,7 +130,8 @@ void stage::switch_to(const topology& plan) {
 
 void stage::change_to(topology plan) {
   refuse_new_settings(plan_.settings, plan.settings);
-  bind_port(plan, site_);
+  if (has_intake(plan))
+    site_.door();
   try {
     switch_to(plan);
   } catch (const error&) {

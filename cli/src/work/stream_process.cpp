@@ -63,7 +63,8 @@ void stream_process::check_time(question& waiting, instant asked_at) {
   const auto now = steady_now();
   if (!answered_ && now < asked_at + time_to_start && !has_read(waiting))
     waiting.deadline = now + terms_.timeout;
-  if (now >= waiting.deadline)
+  // A later message may only be waiting behind the oldest.
+  if (now >= waiting.deadline && held_.front() == &waiting)
     doom(&waiting, "timed out after " + format_duration(terms_.timeout));
   if (!answered_ && now > asked_at + hint_after && !std::exchange(hinted_, true))
     log::warn(fmt::format("{} has yet to answer; it must flush its output after each line",
