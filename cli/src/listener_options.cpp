@@ -48,6 +48,8 @@ constexpr auto table = std::to_array<listener_option>({
      }},
     {"timeout", "DURATION", "End a command that runs this long, as a failure",
      [](listening& to, const typed& given) { to.options.timeout = given.time_above_zero(); }},
+    {"rate", "N/PERIOD", "Begin at most this many in the whole group, such as 5/1m",
+     [](listening& to, const typed& given) { to.options.rate = given.text; }},
     {"retry.max-attempts", "N", "Attempts before the dead letters, or 'unlimited'",
      [](listening& to, const typed& given) {
        to.options.retry.max_attempts =

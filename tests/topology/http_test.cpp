@@ -180,7 +180,10 @@ TEST_CASE_METHOD(front, "a full backlog is 429, and a broker that cannot store i
 }
 
 TEST_CASE_METHOD(front, "a repeated Idempotency-Key is handled once, even after a restart") {
-  const auto topology = intake + "  log: {listen: q, command: [tee, -a, handled], to: r}";
+  // A spool does without the store, so there it is the inbox that drops the repeat.
+  const bool spools = GENERATE(false, true);
+  const auto topology = (spools ? "settings: {mailroom.messaging.spool: spool.db}\n" : "") +
+                        intake + "  log: {listen: q, command: [tee, -a, handled], to: r}";
   open(topology);
   CHECK_THAT(post("a", "Idempotency-Key: 1"), StartsWith("202") && Contains(R"("id":"in:1")"));
   CHECK_THAT(post("a", "Idempotency-Key: 1"), StartsWith("202") && Contains("Replayed"));
@@ -192,6 +195,7 @@ TEST_CASE_METHOD(front, "a repeated Idempotency-Key is handled once, even after 
   CHECK_THAT(post("b", "Idempotency-Key: " + std::string(500, 'k')), StartsWith("202"));
   CHECK(watch("r", 2) == "a\nb\n");
   CHECK(folder.read("handled") == "ab");
+  CHECK(watch("q", 2) == (spools ? "a\na\n" : "a\nb\n"));
 }
 
 TEST_CASE_METHOD(front, "an intake can wait for the reply") {

@@ -1,6 +1,7 @@
 #include "topology/workshop.hpp"
 
 #include <fstream>
+#include <set>
 
 #include <netinet/in.h>
 #include <unistd.h>
@@ -32,6 +33,9 @@ TEST_CASE_METHOD(workshop, "a mistake is reported with its line, its key and the
       {"{listen: q, command: [./crlf]}", "CRLF"},
       {"{listen: q, command: [cat], to: q}", "loop for ever: q -> (second) -> q"},
       {"{listen: q, route: [{header: a, to: q}]}", "loop for ever"},
+      {"{cron: '61 * * * *', to: r}", "minute"},
+      {"{cron: '* * * * *', zone: Mars/Base, to: r}", "zone: "},
+      {"{listen: q, to: r, rate: often}", "often"},
       {"{listen: q, callback: url}", "needs allow"},
       {"{listen: q, post: 'https://ada:hunter2@a.invalid'}", "takes URLs"},
       {"{listen: q, to: r, url: 'pigeon://ada:hunter2@loft'}", "unknown scheme"},
@@ -148,6 +152,16 @@ TEST_CASE_METHOD(workshop, "a request finds its way back through a route, a pipe
   end: {listen: t, listen-url: "sqlite:far.db", command: [grep, -v, BAD], retry: {max-attempts: 1}})");
   CHECK(out("mailroom request q hi") == "HI\n");
   CHECK_THAT(error(1, "mailroom request q bad"), Contains("'end': exit status 1"));
+  stop();
+}
+
+TEST_CASE_METHOD(workshop, "a schedule sends once a firing, however many replicas run it") {
+  start("components: {tick: {cron: '* * * * * *', zone: Asia/Tokyo, to: q, headers: {h: v}}}");
+  const process replica{script("exec mailroom run t.yaml")};
+  const auto sent = lines_of(watch("q", 3, "--json"));
+  CHECK(std::set(sent.begin(), sent.end()).size() == 3);
+  CHECK_THAT(sent[0],
+             Contains(R"("id":"tick:2)") && Contains(R"(+09:00\"}")") && Contains(R"({"h":"v"})"));
   stop();
 }
 

@@ -128,6 +128,41 @@ stopper start_listener(const blueprint& plan, const topology& whole, site& here)
   };
 }
 
+/// A firing comes only once, so its message is tried until the broker is back.
+stopper start_timer(const blueprint& plan, site& here) {
+  auto& target = here.at(plan.url).app;
+  const auto fire = [plan, &target, output = stamp{plan, target.settings()}](const firing& due) {
+    const auto time = cron{plan.cron, plan.zone}.format(due.time);
+    const auto payload = plan.payload.value_or(fmt::format(R"({{"time":"{}"}})", time));
+    send_options options{.headers = plan.headers,
+                         .id = derived_id(plan.name, time, target.settings())};
+    output.apply(payload, options);
+    while (true) {
+      try {
+        target.send(plan.to, payload, options);
+        return;
+      } catch (const unavailable&) {
+        if (due.stop_token.stop_requested())
+          throw;
+        std::this_thread::sleep_for(200ms);
+      }
+    }
+  };
+  const auto running =
+      here.main().app.schedule(plan.name, {.cron = plan.cron, .zone = plan.zone}, fire);
+  return [running] { running.stop(); };
+}
+
+void check_timer(const blueprint& plan, site& here) {
+  plan.blame("cron", [&] { cron{plan.cron}; });
+  plan.blame("zone", [&] { cron{plan.cron, plan.zone}; });
+  plan.blame("key", [&] {
+    send_options ignored;
+    stamp{plan, here.main().app.settings()}.apply(plan.payload.value_or(R"({"time":0})"), ignored);
+  });
+  plan.blame("cron", [&] { start_timer(plan, here); });
+}
+
 /// What the kernel would only say at the first message.
 void check_script(const program& command) {
   std::string start(256, '\0');
@@ -182,7 +217,7 @@ void check_component(const blueprint& plan, const topology& whole, site& here) {
                   "this mailroom cannot post; build it with libcurl4-openssl-dev and libssl-dev");
   }
   if (plan.role == timer)
-    plan.refuse("cron", "TIMER");
+    check_timer(plan, here);
   if (plan.listen.empty())
     return;
   broker* source = nullptr;
@@ -203,8 +238,7 @@ site::site(const topology& plan, purpose use) : sources_{plan.sources} {
 }
 
 site::~site() {
-  door_.reset();
-  // Each may still call back into another.
+  // Each may still call back into another, and into the door.
   main_->app.stop();
   for (const auto& [url, other] : others_)
     other->app.stop();
@@ -236,6 +270,8 @@ void check_components(const topology& plan) {
 }
 
 stopper start_component(const blueprint& plan, const topology& whole, site& here) {
+  if (plan.role == timer)
+    return start_timer(plan, here);
   if (plan.role != intake)
     return start_listener(plan, whole, here);
   auto& door = here.door();

@@ -1,6 +1,7 @@
 #include "topology/flow.hpp"
 
 #include "io/text.hpp"
+#include "topology/idempotency.hpp"
 
 #include <mailroom/spelling.hpp>
 
@@ -126,7 +127,7 @@ bool has_shared_database(const settings& configured) {
                              : !origin.starts_with("unusable");
 }
 
-/// An intake remembers an Idempotency-Key only as long as its process lives.
+/// An intake sends a key's message again if it could not tell, or remember, that it was sent.
 void deduplicate_after_intakes(topology& plan) {
   std::set<place> taken_in;
   for (const auto& each : plan.components)
@@ -139,7 +140,7 @@ void deduplicate_after_intakes(topology& plan) {
     if (each.listen_broker.empty() && has_shared_database(plan.settings)) {
       each.listener.options.deduplicate = true;
       each.values["deduplicate "] = "true";
-    } else if (!is_local && each.selected) {
+    } else if (!is_local && !shares_answers(plan.settings) && each.selected) {
       plan.warnings.push_back(
           fmt::format("{}: {}: an Idempotency-Key that is repeated after a restart, or to another "
                       "replica, will "

@@ -20,9 +20,6 @@
 namespace mailroom::cli {
 namespace {
 
-constexpr std::size_t most_keys = 100'000;
-constexpr std::size_t most_bytes_of_replies = 32 << 20;
-
 /// Linked into place whole, so that of two processes that start together both read the same.
 void generate_token(const std::string& path) {
   std::array<unsigned char, 32> random{};
@@ -105,30 +102,42 @@ http_response response_to(const std::exception_ptr& failure, const std::string& 
   }
 }
 
-class intake_route {
+class intake_route : public std::enable_shared_from_this<intake_route> {
 public:
-  intake_route(const blueprint& plan, broker& target, std::shared_ptr<answered_keys> keys)
-      : plan_{plan}, stamp_{plan, target.app.settings()}, target_{target.app},
-        keys_{std::move(keys)} {}
+  intake_route(const blueprint& plan, broker& target, idempotency& keys)
+      : plan_{plan}, stamp_{plan, target.app.settings()}, target_{target.app}, keys_{keys} {}
 
-  void operator()(http_request request, http_responder respond) const {
+  void handle(http_request request, const http_responder& respond) const {
+    send_options options;
     try {
-      auto options = options_for(request);
-      if (!options.id.empty()) {
-        if (auto earlier = keys_->begin(options.id, request.body))
-          return respond(std::move(*earlier));
-        respond = remembering(options.id, std::move(respond));
-      }
+      options = options_for(request);
+    } catch (const usage_error&) {
+      return respond(response_to(std::current_exception(), plan_.name));
+    }
+    if (options.id.empty())
+      return submit(request.body, options, respond);
+    const auto body = std::make_shared<const std::string>(std::move(request.body));
+    keys_.once(
+        options.id, *body,
+        [self = shared_from_this(), body, options](const http_responder& then) {
+          self->submit(*body, options, then);
+        },
+        respond);
+  }
+
+private:
+  void submit(const std::string& body, const send_options& options,
+              const http_responder& respond) const {
+    try {
       if (plan_.reply)
-        ask(request.body, std::move(options), respond);
+        ask(body, options, respond);
       else
-        send(request.body, options, respond);
+        send(body, options, respond);
     } catch (...) {
       respond(response_to(std::current_exception(), plan_.name));
     }
   }
 
-private:
   send_options options_for(http_request& request) const {
     send_options options;
     for (auto& [name, value] : request.headers) {
@@ -153,16 +162,6 @@ private:
            (is_it(plan_.key_header) || std::ranges::any_of(plan_.keep_headers, is_it));
   }
 
-  http_responder remembering(std::string id, http_responder respond) const {
-    return
-        [keys = keys_, id = std::move(id), respond = std::move(respond)](http_response response) {
-          const bool was_sent =
-              response.status < 300 || response.status == 502 || response.status == 504;
-          keys->end(id, was_sent ? std::optional{response} : std::nullopt);
-          respond(std::move(response));
-        };
-  }
-
   void send(const std::string& body, const send_options& options,
             const http_responder& respond) const {
     target_.send_then(
@@ -173,11 +172,12 @@ private:
         });
   }
 
-  void ask(const std::string& body, send_options options, const http_responder& respond) const {
+  void ask(const std::string& body, const send_options& options,
+           const http_responder& respond) const {
     target_.request_then(
         plan_.to, body,
-        {std::move(options.key), std::move(options.headers), std::move(options.id),
-         options.priority, plan_.listener.options.timeout},
+        {options.key, options.headers, options.id, options.priority,
+         plan_.listener.options.timeout},
         [respond, name = plan_.name](const message* reply, const std::exception_ptr& failure) {
           respond(failure ? response_to(failure, name)
                           : http_response{200, std::string{reply->payload()},
@@ -188,7 +188,7 @@ private:
   blueprint plan_;
   stamp stamp_;
   app& target_;
-  std::shared_ptr<answered_keys> keys_;
+  idempotency& keys_;
 };
 
 std::string address_of(const settings& configured) {
@@ -198,40 +198,15 @@ std::string address_of(const settings& configured) {
 
 } // namespace
 
-std::optional<http_response> answered_keys::begin(const std::string& id, std::string_view body) {
-  const auto hash = std::hash<std::string_view>{}(body);
-  const std::lock_guard lock{mutex_};
-  const auto [found, is_new] = entries_.try_emplace(id, entry{hash});
-  if (is_new)
-    return std::nullopt;
-  if (found->second.body_hash != hash)
-    return http_error(422, "this Idempotency-Key came before with another body; use a new key");
-  if (!found->second.response)
-    return http_error(409, "a request with this Idempotency-Key is under way; try again");
-  auto again = *found->second.response;
-  again.headers.emplace_back("Idempotent-Replayed", "true");
-  return again;
-}
-
-void answered_keys::end(const std::string& id, std::optional<http_response> response) {
-  const std::lock_guard lock{mutex_};
-  const auto found = entries_.find(id);
-  if (!response) {
-    entries_.erase(found);
-    return;
-  }
-  bytes_ += response->body.size();
-  found->second.response = std::move(response);
-  answered_.push_back(&found->first);
-  for (; answered_.size() > most_keys || bytes_ > most_bytes_of_replies; answered_.pop_front())
-    bytes_ -= entries_.extract(*answered_.front()).mapped().response->body.size();
-}
-
 front_door::front_door(app& owner)
-    : server_{owner, address_of(owner.settings())}, token_{intake_token(owner.settings())} {}
+    : server_{owner, address_of(owner.settings())}, token_{intake_token(owner.settings())},
+      keys_{owner} {}
 
 http_server::route_id front_door::open(const blueprint& plan, broker& target) {
-  const auto route = server_.add({"POST", plan.http, token_, intake_route{plan, target, keys_}});
+  const auto route =
+      server_.add({"POST", plan.http, token_,
+                   std::bind_front(&intake_route::handle,
+                                   std::make_shared<intake_route>(plan, target, keys_))});
   log::info(fmt::format("{}: listening on http://{}{}", plan.name, server_.address(), plan.http));
   return route;
 }
