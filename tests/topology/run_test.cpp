@@ -35,7 +35,7 @@ TEST_CASE_METHOD(workshop, "a mistake is reported with its line, its key and the
       {"{listen: q, route: [{header: a, to: q}]}", "loop for ever"},
       {"{cron: '61 * * * *', to: r}", "minute"},
       {"{cron: '* * * * *', zone: Mars/Base, to: r}", "zone: "},
-      {"{listen: q, to: r, rate: often}", "often"},
+      {"{listen: q, to: r, rate: often}", "such as 5/1m"},
       {"{listen: q, callback: url}", "needs allow"},
       {"{listen: q, post: 'https://ada:hunter2@a.invalid'}", "takes URLs"},
       {"{listen: q, to: r, url: 'pigeon://ada:hunter2@loft'}", "unknown scheme"},

@@ -20,6 +20,7 @@ namespace {
 constexpr std::string_view message_prefix = "MAILROOM_MESSAGE_";
 constexpr const char* broker_setting = "mailroom.messaging.url";
 constexpr const char* database_setting = "mailroom.db.url";
+constexpr const char* store_setting = "mailroom.kv.url";
 constexpr const char* spool_setting = "mailroom.messaging.spool";
 
 /// Keeps the meaning of a relative file's URL for a child that changes directory.
@@ -42,7 +43,7 @@ std::map<std::string, std::string> passed_on(const settings& configured) {
     if (!names_broker && (origin == "default" || follows || shown.empty()))
       continue;
     auto value = configured.text(name);
-    if (name == broker_setting || name == database_setting)
+    if (name == broker_setting || name == database_setting || name == store_setting)
       value = anchored(std::move(value));
     else if (name == spool_setting)
       value = std::filesystem::absolute(value);

@@ -194,7 +194,7 @@ void stream_process::finish(const give_up& stop) {
   if (!doomed_ && !held_.empty() && has_read(*held_.front()))
     culprit_ = held_.front();
   for (auto* asked : std::exchange(held_, {}))
-    asked->result = answer{has_read(*asked) ? returned : untaken};
+    asked->result.emplace().is = has_read(*asked) ? returned : untaken;
 
   std::string ending;
   try {
@@ -207,8 +207,10 @@ void stream_process::finish(const give_up& stop) {
   } catch (const system_failure& cause) {
     ending = cause.what();
   }
-  if (culprit_ != nullptr)
-    culprit_->result = answer{retry, explained(ending, last_errors_)};
+  if (culprit_ != nullptr) {
+    culprit_->result->is = retry;
+    culprit_->result->error = explained(ending, last_errors_);
+  }
   if (!dismissed_)
     log::warn(fmt::format("{} has ended: {}", terms_.program.arguments.front(), ending));
 }
