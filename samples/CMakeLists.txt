@@ -4,6 +4,9 @@ target_link_libraries(orders PRIVATE mailroom::core mailroom::backends)
 mailroom_add_program(bank bank/bank.cpp)
 target_link_libraries(bank PRIVATE mailroom::core mailroom::backends)
 
+mailroom_add_program(stock stock/stock.cpp)
+target_link_libraries(stock PRIVATE mailroom::core mailroom::backends)
+
 # Optional, unless CMAKE_REQUIRE_FIND_PACKAGE_SQLiteCpp is on, as it is in scripts/test.
 find_package(SQLiteCpp 3.2 CONFIG QUIET)
 if(SQLiteCpp_FOUND)

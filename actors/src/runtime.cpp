@@ -237,6 +237,15 @@ std::vector<std::shared_ptr<dispatcher>> runtime::all_listeners() {
   return all;
 }
 
+std::int64_t runtime::messages_settled() {
+  std::int64_t count = 0;
+  for (const auto& work : all_listeners()) {
+    const auto [handled, retried, dead, expired, duplicates] = work->lifecycle().stats();
+    count += handled + retried + dead + expired + duplicates;
+  }
+  return count;
+}
+
 void runtime::request_stop(duration within) {
   stop_requested_ = true;
   for (const auto& work : all_listeners())

@@ -63,6 +63,8 @@ public:
   void stop();
   /// Ends every actor. False if one is stuck, and so may still use this object.
   bool close();
+  /// By all listeners, in any way.
+  std::int64_t messages_settled();
   /// The root supervisor has given up.
   bool failed() const { return failed_; }
 

@@ -2,6 +2,7 @@
 
 #include <caf/actor_system_config.hpp>
 #include <caf/logger.hpp>
+#include <caf/scoped_actor.hpp>
 
 namespace mailroom::detail {
 namespace {
@@ -49,6 +50,24 @@ std::string describe(const caf::error& reason) {
 void keep_exception_text(caf::scheduled_actor* self) {
   self->set_exception_handler(caf::scheduled_actor::exception_handler{
       [](caf::scheduled_actor*, std::exception_ptr& thrown) { return failure_from(thrown); }});
+}
+
+bool await_mailbox(caf::actor_system& system, const caf::actor& actor,
+                   std::chrono::steady_clock::time_point deadline) {
+  bool answered = !actor;
+  if (actor) {
+    const caf::scoped_actor self{system, true};
+    // Every actor answers this by itself, and one that has ended gives an error.
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
+    self->request(actor, std::max(left, std::chrono::milliseconds{1}), caf::sys_atom::value,
+                  caf::get_atom::value, "info")
+        .receive([&](caf::ok_atom, const std::string&, const caf::strong_actor_ptr&,
+                     const std::string&) { answered = true; },
+                 [&](const caf::error& cause) { answered = cause != caf::sec::request_timeout; });
+  }
+  release_logger_on_this_thread(system);
+  return answered;
 }
 
 void configure(caf::actor_system_config& config) {

@@ -32,6 +32,10 @@ namespace mailroom {
 
 class supervision_tree;
 
+namespace testing {
+class harness;
+}
+
 /// A program's connection to its messages. Any thread may use it.
 class app {
 public:
@@ -229,6 +233,7 @@ public:
   std::string schema_script() const;
 
 private:
+  friend class testing::harness;
   friend supervision_tree& tree_of(app& owner);
 
   std::size_t max_depth() const;

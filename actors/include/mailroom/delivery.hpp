@@ -68,6 +68,17 @@ private:
   duration wait_;
 };
 
+/// Throw it to fail the attempt as any exception does, and to have the next wait at least so long.
+class throttled : public std::runtime_error {
+public:
+  throttled(duration wait, const std::string& why) : std::runtime_error{why}, wait_{wait} {}
+
+  duration wait() const { return wait_; }
+
+private:
+  duration wait_;
+};
+
 /// Holds a message, its lease and its key after the handler has returned. Any thread may settle
 /// it, once. Dropping it unsettled counts as a failure, so the message is retried.
 class deferred {

@@ -106,8 +106,7 @@ void send_call::pack(std::string_view payload, const send_options& options) {
                       .headers = &options.headers,
                       .priority = options.priority};
   if (options.delay > 0ms || options.expires) {
-    // Rounded up, so that a delay is never cut short.
-    const auto now = wall_now() + 1ms;
+    const auto now = wall_now_rounded_up();
     if (options.delay > 0ms)
       parts.due_at = now + options.delay;
     if (options.expires)

@@ -43,6 +43,8 @@ setback classify(const std::exception_ptr& thrown, const listener_terms& terms, 
     return {rejected, cut_error(cause.what())};
   } catch (const retry_after& cause) {
     return {postponed, {}, std::clamp<duration>(cause.wait(), 0ms, unlimited)};
+  } catch (const throttled& cause) {
+    return {retried, cut_error(cause.what()), std::clamp<duration>(cause.wait(), 0ms, unlimited)};
   } catch (const unavailable& cause) {
     return {postponed, cut_error(cause.what()), std::max(terms.backoff.after(attempt), 100ms)};
   } catch (const std::exception& cause) {
@@ -84,7 +86,7 @@ verdict judge(const job& over, const listener_terms& terms, instant now) {
   if (cause.is != setback::kind::retried || !has_attempts)
     return {as(outcome::done, history.attempt), true, cause.text};
   return {as(outcome::retry, std::min(history.attempt, int{unlimited} - 1) + 1,
-             terms.backoff.after(history.attempt)),
+             std::max(cause.wait, terms.backoff.after(history.attempt))),
           false, cause.text};
 }
 

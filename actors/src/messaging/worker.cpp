@@ -26,7 +26,11 @@ public:
       await_room();
     post_to_self(self_, nudge{});
     return {
-        [this](nudge) { take_turn(); },
+        [this](nudge) {
+          if (room_at_ != timestamp{})
+            await_room();
+          take_turn();
+        },
         [this](ring rung) {
           if (alarm_.accept(rung))
             await_room();
@@ -67,10 +71,10 @@ private:
   /// In short steps, since the clock may be set meanwhile.
   void await_room() {
     const auto left = room_at_ - wall_now();
-    if (left <= 0ms || left > setup_.work->terms().rate->per)
-      setup_.work->go_on();
-    else
-      alarm_.ring_by(self_, steady_now() + std::min<duration>(left, 250ms));
+    if (left > 0ms && left <= setup_.work->terms().rate->per)
+      return alarm_.ring_by(self_, steady_now() + std::min<duration>(left, 250ms));
+    room_at_ = {};
+    setup_.work->go_on();
   }
 
   /// The batch, less those that fail to decompress.

@@ -265,7 +265,7 @@ private:
     if (got.status < 500 && got.status != 408 && got.status != 429)
       throw reject{answered};
     if (const auto wait = wait_asked_by(got))
-      throw retry_after{*wait};
+      throw throttled{*wait, answered};
     throw error{answered};
   }
 

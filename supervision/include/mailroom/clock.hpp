@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 
 namespace mailroom {
@@ -13,8 +14,22 @@ inline instant steady_now() {
   return std::chrono::steady_clock::now();
 }
 
+namespace detail {
+/// Where a test has stopped the wall clock. The least value leaves it running.
+inline std::atomic<timestamp> still_time = timestamp::min();
+} // namespace detail
+
 inline timestamp wall_now() {
-  return std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+  const auto still = detail::still_time.load();
+  return still != timestamp::min()
+             ? still
+             : std::chrono::floor<std::chrono::milliseconds>(std::chrono::system_clock::now());
+}
+
+/// For the start of a wait, which must never be cut short.
+inline timestamp wall_now_rounded_up() {
+  const bool runs = detail::still_time.load() == timestamp::min();
+  return wall_now() + std::chrono::milliseconds{runs ? 1 : 0};
 }
 
 } // namespace mailroom

@@ -87,7 +87,7 @@ void group::settle(const transports::settlement& settled, transports::exchange_r
     finish(*item, now);
   } else if (settled.wait > duration::zero()) {
     // `now` is rounded down, and a retry must never come early.
-    waiting_.emplace(now + settled.wait + duration{1}, *item);
+    waiting_.emplace(wall_now_rounded_up() + settled.wait, *item);
   } else {
     make_ready(*item);
   }

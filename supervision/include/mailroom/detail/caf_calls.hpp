@@ -126,6 +126,10 @@ caf::actor spawn_keeping_exception_text(caf::actor_system& system, Function func
   return caf::actor_cast<caf::actor>(system.spawn<Options>(run, std::move(body)));
 }
 
+/// Blocks until the actor has got through the messages that it has now. False at the deadline.
+bool await_mailbox(caf::actor_system& system, const caf::actor& actor,
+                   std::chrono::steady_clock::time_point deadline);
+
 /// Two scheduler threads that sleep when idle, and no output.
 void configure(caf::actor_system_config& config);
 
