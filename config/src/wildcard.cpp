@@ -30,11 +30,11 @@ std::string_view after_start(std::string_view name, std::string_view start,
 } // namespace
 
 std::optional<wildcard> wildcard::in(std::string_view name) {
-  constexpr std::string_view mark = ".<name>.";
+  constexpr std::string_view mark = ".<name>";
   const auto at = name.find(mark);
   if (at == npos)
     return std::nullopt;
-  return wildcard{name.substr(0, at + 1), name.substr(at + mark.size() - 1)};
+  return wildcard{name.substr(0, at + 1), name.substr(at + mark.size())};
 }
 
 std::string wildcard::with(std::string_view part) const {
@@ -47,7 +47,10 @@ std::optional<std::string> wildcard::part_of(std::string_view name) const {
     return std::nullopt;
   const auto rest = after_start(name, before_, ".[");
   const auto end =
-      find_nth(rest, ".", std::ranges::count(rest, '.') - std::ranges::count(after_, '.') + 1);
+      after_.empty()
+          ? rest.size()
+          : find_nth(rest, ".",
+                     std::ranges::count(rest, '.') - std::ranges::count(after_, '.') + 1);
   if (end == npos || relaxed(rest.substr(end)) != relaxed(after_))
     return std::nullopt;
   const auto part = unbracketed(rest.substr(0, end));

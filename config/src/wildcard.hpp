@@ -29,7 +29,7 @@ public:
 private:
   wildcard(std::string_view before, std::string_view after) : before_{before}, after_{after} {}
 
-  // Each with the dot that joins it to the part.
+  // Each with the dot that joins it to the part. Nothing need come after.
   std::string before_;
   std::string after_;
 };
