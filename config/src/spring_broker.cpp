@@ -107,6 +107,15 @@ std::optional<url> kafka(const setting_reader& read) {
   if (protocol.empty())
     protocol = upper(get("security.protocol"));
   broker.scheme = protocol.ends_with("SSL") ? "kafkas" : "kafka";
+  // Of Java's trust stores, OpenSSL reads only this kind.
+  if (broker.scheme == "kafkas" && upper(get("ssl.trust-store-type")) == "PEM") {
+    const auto location = get("ssl.trust-store-location");
+    std::string_view path = location;
+    if (skip(path, "file:"))
+      skip(path, "//");
+    if (!path.empty())
+      broker.query["ca-file"] = path;
+  }
   if (protocol.starts_with("SASL")) {
     const auto jaas = get("properties.sasl.jaas.config");
     broker.user = jaas_option(jaas, "username");
