@@ -1,0 +1,1 @@
+mailroom_offer_backend(kafka "librdkafka-dev" "RdKafka MODULE")

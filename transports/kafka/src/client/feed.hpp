@@ -1,0 +1,59 @@
+#pragma once
+
+#include "client/client.hpp"
+
+#include <mailroom/envelope.hpp>
+
+#include <set>
+
+namespace mailroom::kafka {
+
+/// A record, or news of its partition.
+struct arrival {
+  enum class kind { record, end, out_of_range };
+
+  kind is = kind::record;
+  int partition = 0;
+  std::int64_t offset = 0;
+  timestamp stored_at{};
+  std::optional<transports::leased_message> content{};
+};
+
+/// Reads partitions of one topic, outside any group. It fetches only a little ahead.
+class feed {
+public:
+  /// Any thread may call `stirred`, when there is something to read after there was nothing.
+  feed(const options& from, std::string topic, std::string destination,
+       std::function<void()> stirred = {});
+  feed(const feed&) = delete;
+  feed& operator=(const feed&) = delete;
+  ~feed();
+
+  client& link() { return client_; }
+  const std::string& topic() const { return name_; }
+
+  const std::set<int>& partitions() const { return started_; }
+  /// Each drops what was fetched ahead.
+  void start(int partition, std::int64_t offset);
+  void stop(int partition);
+
+  std::optional<arrival> next(int wait_ms = 0);
+
+private:
+  transports::leased_message convert(const rd_kafka_message_t& from, timestamp stored_at);
+  void wake_fetchers();
+
+  client client_;
+  std::string name_;
+  topic_handle topic_;
+  queue_handle queue_;
+  std::function<void()> stirred_;
+  transports::envelope_reader reader_;
+  std::set<int> started_;
+  std::string foreign_id_;
+  double queue_share_read_ = 0; // Since the fetchers were last woken.
+  double share_a_record_;
+  double share_a_byte_;
+};
+
+} // namespace mailroom::kafka
