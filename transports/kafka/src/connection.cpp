@@ -96,7 +96,10 @@ public:
         serving->stir();
       }
     }
+    const auto began = steady_now();
     confirm(batch, members, replies);
+    for (auto& reply : replies)
+      reply.round_trip = std::chrono::floor<duration>(steady_now() - began);
 
     std::set<const member*> leaving;
     for (std::size_t index = 0; index < batch.size(); ++index)

@@ -11,7 +11,7 @@ namespace {
 using namespace std::chrono_literals;
 using namespace transports;
 
-// A crash repeats what was finished this long before it.
+// Of the changes that only `status` and a successor's first steps would miss.
 constexpr duration commit_delay = 50ms;
 // Read ahead of the listener, and at most while looking for a key that can run.
 constexpr std::size_t bytes_ahead = 2 << 20;

@@ -198,7 +198,7 @@ bool window::renew(const receipt& receipt, instant until) {
 void window::settle(const settlement& how, std::vector<move>& moves) {
   const auto place = entries_.find(how.receipt.item);
   auto& settled = place->second;
-  note(terms_.ordered || settled.past.lapses > 0 ? change::vital : change::minor);
+  note(change::vital);
   settled.past.attempt = how.attempt;
   settled.past.deaths = how.deaths;
   switch (how.outcome) {
@@ -208,7 +208,7 @@ void window::settle(const settlement& how, std::vector<move>& moves) {
   case outcome::done:
     return finish(place);
   case outcome::trial:
-    return note(change::vital);
+    return;
   case outcome::release:
     return offer(place);
   case outcome::retry:
