@@ -41,18 +41,20 @@ void rest(client& by) {
 /// Requests that are under way together.
 class requests {
 public:
-  explicit requests(client& by) : by_{by}, queue_{rd_kafka_queue_new(by.get())} {}
+  explicit requests(client& by) : requests{by, by.get()} {}
+  requests(client& by, rd_kafka_t* through)
+      : by_{by}, through_{through}, queue_{rd_kafka_queue_new(through)} {}
 
   /// librdkafka takes each subject as an array of one.
   template <auto Send, auto Destroy, class Subject>
   requests& send(Subject* subject, void* mark = nullptr) {
     const owned<Subject, Destroy> owner{subject};
-    Send(by_.get(), &subject, 1, options(mark).get(), queue_.get());
+    Send(through_, &subject, 1, options(mark).get(), queue_.get());
     return *this;
   }
 
   requests& list_groups() {
-    rd_kafka_ListConsumerGroups(by_.get(), options(nullptr).get(), queue_.get());
+    rd_kafka_ListConsumerGroups(through_, options(nullptr).get(), queue_.get());
     return *this;
   }
 
@@ -64,13 +66,14 @@ public:
 
 private:
   admin_options options(void* mark) {
-    admin_options made{rd_kafka_AdminOptions_new(by_.get(), RD_KAFKA_ADMIN_OP_ANY)};
+    admin_options made{rd_kafka_AdminOptions_new(through_, RD_KAFKA_ADMIN_OP_ANY)};
     rd_kafka_AdminOptions_set_request_timeout(made.get(), by_.time_left(), nullptr, 0);
     rd_kafka_AdminOptions_set_opaque(made.get(), mark);
     return made;
   }
 
   client& by_;
+  rd_kafka_t* through_;
   queue_handle queue_;
 };
 
@@ -286,7 +289,9 @@ std::vector<std::string> list_groups(client& by) {
 
 std::vector<commits> read_commits(client& by, std::span<const std::string> groups) {
   std::vector<commits> all(groups.size());
-  requests asking{by};
+  if (groups.empty())
+    return all;
+  requests asking{by, by.for_group_offsets()};
   const auto ask = [&](commits& into) {
     asking.send<rd_kafka_ListConsumerGroupOffsets, rd_kafka_ListConsumerGroupOffsets_destroy>(
         rd_kafka_ListConsumerGroupOffsets_new(groups[&into - all.data()].c_str(), nullptr), &into);
@@ -329,14 +334,20 @@ bool write_commits(client& by, const std::string& group, const commits& all) {
 }
 
 void delete_commits(client& by, const std::string& group, const commits& all) {
-  const auto answer =
-      requests{by}
-          .send<rd_kafka_DeleteConsumerGroupOffsets, rd_kafka_DeleteConsumerGroupOffsets_destroy>(
-              rd_kafka_DeleteConsumerGroupOffsets_new(group.c_str(), list_of(all).get()))
-          .answer();
-  const auto error = read_group(answer, rd_kafka_DeleteConsumerGroupOffsets_result_groups).error;
-  if (error != no_topic && error != RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND)
-    by.check(error, fmt::format("forget the group '{}'", group));
+  // A member that has just left still counts, until the others have rebalanced.
+  const auto patience = steady_now() + std::min(duration{by.time_left() / 2}, duration{2s});
+  for (;; std::this_thread::sleep_for(std::min(duration{by.time_left()}, 50ms))) {
+    const auto answer =
+        requests{by}
+            .send<rd_kafka_DeleteConsumerGroupOffsets, rd_kafka_DeleteConsumerGroupOffsets_destroy>(
+                rd_kafka_DeleteConsumerGroupOffsets_new(group.c_str(), list_of(all).get()))
+            .answer();
+    const auto error = read_group(answer, rd_kafka_DeleteConsumerGroupOffsets_result_groups).error;
+    if (error == no_topic || error == RD_KAFKA_RESP_ERR_GROUP_ID_NOT_FOUND)
+      return;
+    if (error != RD_KAFKA_RESP_ERR_GROUP_SUBSCRIBED_TO_TOPIC || steady_now() > patience)
+      return by.check(error, fmt::format("forget the group '{}'", group));
+  }
 }
 
 } // namespace mailroom::kafka

@@ -133,6 +133,22 @@ client::~client() {
   }
 }
 
+/// One without a group of its own crashes, in librdkafka 2.0, when a coordinator has moved.
+rd_kafka_t* client::for_group_offsets() {
+  if (has_events_)
+    return handle_;
+  if (!companion_) {
+    auto all = options_.for_consumer();
+    all["group.id"] = all["client.id"]; // It never joins.
+    companion_ = std::make_unique<client>(options_, RD_KAFKA_CONSUMER, all);
+  }
+  // Its troubles are this instance's too.
+  const queue_handle reports{rd_kafka_queue_get_main(companion_->handle_)};
+  while (event_handle{rd_kafka_queue_poll(reports.get(), 0)}) {
+  }
+  return companion_->handle_;
+}
+
 topic_handle client::topic(const std::string& name) const {
   topic_handle made{rd_kafka_topic_new(handle_, name.c_str(), nullptr)};
   if (!made)
@@ -174,13 +190,15 @@ void client::poll() {
 
 bool client::take_outage() {
   poll();
+  error_text why{};
+  const auto fatal = rd_kafka_fatal_error(handle_, why.data(), why.size());
+  if (fatal != RD_KAFKA_RESP_ERR_NO_ERROR)
+    note(fatal, why.data());
   if (!refusal_.empty())
     throw needs_repair{fmt::format("Kafka at '{}' refuses us: {}", options_.address().redacted,
                                    std::exchange(refusal_, {}))};
-  if (error_text why{}; rd_kafka_fatal_error(handle_, why.data(), why.size()) != 0) {
-    last_error_ = why.data();
+  if (fatal != RD_KAFKA_RESP_ERR_NO_ERROR)
     fail("has ended our session");
-  }
   return std::exchange(all_down_, false);
 }
 

@@ -57,6 +57,8 @@ public:
   ~client();
 
   rd_kafka_t* get() const { return handle_; }
+  /// An instance that can be asked for the offsets of any group.
+  rd_kafka_t* for_group_offsets();
   const options& settings() const { return options_; }
   topic_handle topic(const std::string& name) const;
   std::int64_t number(const char* property) const;
@@ -87,6 +89,7 @@ private:
   struct contact;
   std::shared_ptr<contact> contact_;
   bool has_events_;
+  std::unique_ptr<client> companion_;
   instant deadline_{};
   std::string refusal_;
   std::string last_error_;

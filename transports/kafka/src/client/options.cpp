@@ -210,9 +210,8 @@ options::options(const url& address, const settings& from)
                {"linger.ms", "5"},
                {"retry.backoff.ms", "20"},
                {"message.max.bytes", std::to_string(largest_record + 1024)}};
-  const auto session = std::clamp<duration>(lease, 1s, 5min);
   consumer_ = {{"isolation.level", "read_committed"},
-               {"session.timeout.ms", std::to_string(session.count())},
+               {"max.poll.interval.ms", "300000"},
                {"queued.min.messages", "8192"},
                {"queued.max.messages.kbytes", "2048"},
                {"fetch.max.bytes", "1000000"},
@@ -230,9 +229,13 @@ options::options(const url& address, const settings& from)
   for (const auto& [name, value] : passed_through(from))
     producer_[name] = consumer_[name] = value;
 
-  const auto asked_session = duration{std::atoll(consumer_["session.timeout.ms"].c_str())};
+  const auto time_of = [this](const char* name) {
+    return duration{std::atoll(consumer_[name].c_str())};
+  };
+  const auto session = std::min(std::max<duration>(lease, 1s), time_of("max.poll.interval.ms"));
+  consumer_.emplace("session.timeout.ms", std::to_string(session.count()));
   consumer_.emplace("heartbeat.interval.ms",
-                    std::to_string(std::min(asked_session / 5, 500ms).count()));
+                    std::to_string(std::min(time_of("session.timeout.ms") / 5, 500ms).count()));
   if (std::ranges::any_of(producer_, [](auto& it) { return lowers_safety(it.first, it.second); })) {
     producer_["enable.idempotence"] = "false";
     producer_.emplace("max.in.flight", "1"); // Or a resend could overtake.

@@ -77,12 +77,15 @@ std::size_t producer::add(const outlet& to, const record& outgoing,
 
   const auto key = outgoing.key();
   const auto payload = outgoing.payload();
-  std::array<rd_kafka_vu_t, 6> parts{{{RD_KAFKA_VTYPE_RKT},
+  std::array<rd_kafka_vu_t, 7> parts{{{RD_KAFKA_VTYPE_RKT},
                                       {RD_KAFKA_VTYPE_MSGFLAGS},
                                       {RD_KAFKA_VTYPE_KEY},
                                       {RD_KAFKA_VTYPE_VALUE},
                                       {RD_KAFKA_VTYPE_HEADERS},
-                                      {RD_KAFKA_VTYPE_OPAQUE}}};
+                                      {RD_KAFKA_VTYPE_OPAQUE},
+                                      {RD_KAFKA_VTYPE_TIMESTAMP}}};
+  if (reports_.empty())
+    began_ = wall_now();
   auto& awaited = reports_.emplace_back(report{.topic = to.topic.get()});
   parts[0].u.rkt = to.topic.get();
   parts[1].u.i = RD_KAFKA_MSG_F_COPY;
@@ -90,6 +93,7 @@ std::size_t producer::add(const outlet& to, const record& outgoing,
   parts[3].u.mem = {const_cast<char*>(payload.data()), payload.size()};
   parts[4].u.headers = headers.get();
   parts[5].u.ptr = &awaited;
+  parts[6].u.i64 = began_.time_since_epoch().count();
   for (;; flush()) {
     const owned<rd_kafka_error_t, rd_kafka_error_destroy> failure{
         rd_kafka_produceva(client_.get(), parts.data(), parts.size())};

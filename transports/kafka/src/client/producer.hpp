@@ -46,6 +46,7 @@ private:
   void flush();
 
   std::deque<report> reports_;
+  timestamp began_;
   std::size_t unflushed_bytes_ = 0;
   client client_;
   std::size_t largest_batch_;

@@ -43,21 +43,21 @@ window* desk::window_of(const receipt& receipt) {
 }
 
 bool desk::holds(const receipt& receipt) {
-  const auto* home = window_of(receipt);
+  auto* home = window_of(receipt);
   return home != nullptr && home->holds(receipt);
 }
 
 exchange_reply desk::exchange(const exchange_request& request) {
   const std::lock_guard lock{mutex_};
   exchange_reply reply;
-  for (auto next : request.settle) {
+  for (const auto& next : request.settle) {
     // Between two assignments nothing can be committed, so no trial can be recorded.
     if (next.outcome == outcome::trial && (phase_ == phase::closed || !holds(next.receipt))) {
       reply.lost.push_back(next.receipt);
       continue;
     }
-    if (holds(next.receipt))
-      window_of(next.receipt)->settle(next, moves_);
+    if (auto* home = window_of(next.receipt))
+      home->settle(next, moves_);
   }
   const auto now = steady_now();
   for (const auto& next : request.renew)

@@ -49,13 +49,14 @@ bool member::has_left_by(instant deadline) const {
 bool member::check() {
   const std::lock_guard lock{mutex_};
   if (failure_)
-    std::rethrow_exception(failure_);
+    std::rethrow_exception(may_pass_ ? std::exchange(failure_, nullptr) : failure_);
   return saw_outage_.exchange(false);
 }
 
-void member::set_failure(std::exception_ptr failure) {
+void member::set_failure(std::exception_ptr failure, bool may_pass) {
   const std::lock_guard lock{mutex_};
   failure_ = std::move(failure);
+  may_pass_ = may_pass;
 }
 
 void member::run() {
@@ -64,8 +65,8 @@ void member::run() {
       stay();
       while (!is_leaving_ && desk_.has_rested_since(steady_now()))
         sleep_until(steady_now() + 1h);
-    } catch (const std::exception&) {
-      set_failure(std::current_exception());
+    } catch (const std::exception& cause) {
+      set_failure(std::current_exception(), typeid(cause) == typeid(unavailable));
       for (const auto until = steady_now() + 500ms; !is_leaving_ && steady_now() < until;)
         sleep_until(until);
     }

@@ -32,7 +32,7 @@ private:
   void run();
   void stay();
   void sleep_until(instant time);
-  void set_failure(std::exception_ptr failure);
+  void set_failure(std::exception_ptr failure, bool may_pass = false);
 
   const options& options_;
   const transports::subscription wanted_;
@@ -42,6 +42,7 @@ private:
   std::condition_variable stirred_;
   bool is_stirred_ = false;
   std::exception_ptr failure_;
+  bool may_pass_ = false; // Then it is told only once.
   std::atomic<bool> is_leaving_ = false;
   std::atomic<bool> saw_outage_ = false;
   std::future<void> running_;

@@ -32,7 +32,7 @@ window::window(terms kept_to, progress stored, std::int64_t log_end)
 }
 
 void window::add(std::int64_t offset, timestamp stored_at, leased_message content) {
-  const turn when{content.body.due_at().value_or(stored_at), offset};
+  const turn when{sleepers_ ? content.body.due_at().value_or(stored_at) : stored_at, offset};
   const bool sleeps = sleepers_ && when > stored_.woken_to;
   if (rereading_) {
     if (sleeps && offset < rereading_->end)
@@ -149,7 +149,11 @@ void window::offer(entry_map::iterator place) {
   } else {
     offered.due = {};
     set_state(offered, state::ready);
-    ready_.push(offset);
+    const std::pair added{offset, &offered};
+    if (ready_.empty() || ready_.back() < added)
+      ready_.push_back(added);
+    else
+      ready_.insert(std::ranges::lower_bound(ready_, added), added);
   }
 }
 
@@ -165,14 +169,14 @@ void window::finish(entry_map::iterator place) {
 
 bool window::offers() const {
   return !ready_.empty() && !is_restoring() &&
-         (!terms_.ordered || ready_.top() < touched_to_ ||
+         (!terms_.ordered || ready_.front().first < touched_to_ ||
           busy() + count(state::waiting) < most_keys_under_way);
 }
 
 leased_message window::take(std::int64_t lease, instant until) {
-  const auto offset = ready_.top();
-  ready_.pop();
-  auto& taken = entries_.at(offset);
+  const auto offset = ready_.front().first;
+  auto& taken = *ready_.front().second;
+  ready_.pop_front();
   set_state(taken, state::held);
   taken.lease = lease;
   taken.held_until = until;
@@ -182,21 +186,26 @@ leased_message window::take(std::int64_t lease, instant until) {
   return {taken.body, {lease, offset}, taken.past};
 }
 
-bool window::holds(const receipt& receipt) const {
-  const auto found = entries_.find(receipt.item);
-  return found != entries_.end() && found->second.is == state::held &&
-         found->second.lease == receipt.lease;
+window::entry_map::iterator window::find_held(const receipt& receipt) {
+  // Most are settled in order.
+  const bool is_first = !entries_.empty() && entries_.begin()->first == receipt.item;
+  const auto found = is_first ? entries_.begin() : entries_.find(receipt.item);
+  const bool is_held = found != entries_.end() && found->second.is == state::held &&
+                       found->second.lease == receipt.lease;
+  return is_held ? found : entries_.end();
 }
 
 bool window::renew(const receipt& receipt, instant until) {
-  if (!holds(receipt))
-    return false;
-  entries_.at(receipt.item).held_until = until;
-  return true;
+  const auto place = find_held(receipt);
+  if (place != entries_.end())
+    place->second.held_until = until;
+  return place != entries_.end();
 }
 
 void window::settle(const settlement& how, std::vector<move>& moves) {
-  const auto place = entries_.find(how.receipt.item);
+  const auto place = find_held(how.receipt);
+  if (place == entries_.end())
+    return;
   auto& settled = place->second;
   note(change::vital);
   settled.past.attempt = how.attempt;

@@ -3,6 +3,7 @@
 #include "group/sleepers.hpp"
 
 #include <array>
+#include <deque>
 #include <queue>
 #include <unordered_map>
 #include <unordered_set>
@@ -52,9 +53,8 @@ public:
   bool offers() const;
   /// Only if it offers.
   transports::leased_message take(std::int64_t lease, instant until);
-  bool holds(const transports::receipt& receipt) const;
+  bool holds(const transports::receipt& receipt) { return find_held(receipt) != entries_.end(); }
   bool renew(const transports::receipt& receipt, instant until);
-  /// Of a receipt that it holds.
   void settle(const transports::settlement& how, std::vector<move>& moves);
   void end_move(const move& ended, bool is_stored);
   /// Returns the next time at which there will be more to do.
@@ -86,6 +86,7 @@ private:
   using entry_map = std::map<std::int64_t, entry>;
 
   std::int64_t count(state which) const { return counts_[static_cast<std::size_t>(which)]; }
+  entry_map::iterator find_held(const transports::receipt& receipt);
   void tally(const entry& of, int sign);
   void set_state(entry& of, state to);
   void note(change kind) { change_ = std::max(change_, kind); }
@@ -106,7 +107,7 @@ private:
   entry_map entries_;
   std::array<std::int64_t, 5> counts_{};
   std::size_t unheld_bytes_ = 0;
-  std::priority_queue<std::int64_t, std::vector<std::int64_t>, std::greater<>> ready_;
+  std::deque<std::pair<std::int64_t, entry*>> ready_; // In order of offset.
   std::priority_queue<turn, std::vector<turn>, std::greater<>> waiting_;
   std::unordered_map<std::string, std::int64_t> last_of_key_;
   std::optional<sleepers> sleepers_;
