@@ -39,6 +39,11 @@ spring.kafka:
   const auto broker = settings{}.address(messaging_url);
   CHECK(broker.redacted == "kafkas://ada:***@a:9092,b:9092?sasl.mechanism=PLAIN");
   CHECK(broker.password == "x\" username=y;");
+
+  set_variable("SPRING_KAFKA_SSL_TRUST_STORE_LOCATION", "file:/etc/kafka/ca.pem");
+  CHECK_FALSE(settings{}.address(messaging_url).query.contains("ca-file"));
+  set_variable("SPRING_KAFKA_SSL_TRUST_STORE_TYPE", "pem");
+  CHECK(settings{}.address(messaging_url).query.at("ca-file") == "/etc/kafka/ca.pem");
 }
 
 TEST_CASE_METHOD(sandbox, "JDBC URLs are translated") {

@@ -27,6 +27,7 @@ process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@$controller
 controller.listener.names=CONTROLLER
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
 listeners=PLAINTEXT://127.0.0.1:$SERVER_PORT,CONTROLLER://$controller
 log.dirs=data
 offsets.topic.replication.factor=1
