@@ -33,6 +33,8 @@ std::shared_ptr<member> cluster::member_of(const listener& which) {
 
 std::shared_ptr<member> cluster::join(const listener& which) {
   const std::lock_guard lock{mutex_};
+  if (barred_.contains({which->group.destination, which->group.name}))
+    return nullptr;
   auto& joined = members_[which];
   const auto watch = watches_.find({which->group.destination, which->group.name});
   if (!joined)
@@ -57,6 +59,20 @@ void cluster::dismiss(const std::function<bool(const member&)>& matches, instant
   }
   for (const auto& next : dismissed)
     next->has_left_by(deadline);
+}
+
+std::shared_ptr<void> cluster::bar(const std::string& destination, const std::string& group) {
+  const auto place = [&] {
+    const std::lock_guard lock{mutex_};
+    return barred_.emplace(destination, group);
+  }();
+  return {nullptr, [this, place, destination](void*) {
+            {
+              const std::lock_guard lock{mutex_};
+              barred_.erase(place);
+            }
+            wake(destination);
+          }};
 }
 
 std::vector<std::shared_ptr<member>> cluster::members() {

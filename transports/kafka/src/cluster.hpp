@@ -24,9 +24,12 @@ public:
   using listener = std::shared_ptr<const transports::subscription>;
   /// Null if it has none.
   std::shared_ptr<member> member_of(const listener& which);
+  /// Null while its group is being forgotten.
   std::shared_ptr<member> join(const listener& which);
   /// Has those leave that match. It waits for them no longer than the deadline.
   void dismiss(const std::function<bool(const member&)>& matches, instant deadline);
+  /// Keeps our listeners out of a group until the result is dropped. Then they declare it again.
+  std::shared_ptr<void> bar(const std::string& destination, const std::string& group);
   /// Those whose listeners are still there.
   std::vector<std::shared_ptr<member>> members();
   void wake(const std::string& destination);
@@ -45,6 +48,7 @@ private:
   std::list<transports::waker> wakers_;
   std::mutex mutex_;
   std::map<std::pair<std::string, std::string>, offsets> watches_;
+  std::multiset<std::pair<std::string, std::string>> barred_;
   instant sweep_at_{};
   std::vector<std::shared_ptr<member>> leaving_;
   std::map<std::weak_ptr<const transports::subscription>, std::shared_ptr<member>,

@@ -135,6 +135,7 @@ public:
   }
 
   bool forget(std::string_view destination, std::string_view group) override {
+    const auto barred = cluster_.bar(std::string{destination}, std::string{group});
     cluster_.dismiss(
         [&](const member& next) {
           return next.group().destination == destination && next.group().name == group;
@@ -148,10 +149,7 @@ public:
     if (cluster_.remove_watch(destination, group))
       return true;
     outlets_.clear();
-    const bool existed = forget_group(link(), destination, std::string{group});
-    // A listener of ours that is still there declares it again.
-    cluster_.wake(std::string{destination});
-    return existed;
+    return forget_group(link(), destination, std::string{group});
   }
 
   page browse(std::string_view destination, std::int64_t from) override {
@@ -226,7 +224,7 @@ private:
     return &found->second;
   }
 
-  /// Null for a listener that leaves without ever having joined.
+  /// Null for a listener that has no member, and is not to get one now.
   std::shared_ptr<member> member_for(const exchange_request& request) {
     if (auto found = cluster_.member_of(request.subscription);
         found || request.notice == notice::leave)
