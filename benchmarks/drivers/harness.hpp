@@ -52,6 +52,7 @@ public:
   explicit tally(std::size_t count) : seen_(count) {}
 
   void mark(std::size_t number) { seen_.at(number) = 1; }
+  bool has(std::size_t number) const { return seen_.at(number) != 0; }
   void expect_all() const;
 
 private:

@@ -206,6 +206,7 @@ int main(int argc, char** argv) {
   using namespace bench;
   const step_table steps{
       {"send-bulk", send_bulk},
+      {"fill", send_bulk},
       {"send-32", [](const request& asked) { return send_each(asked, 32); }},
       {"send-1", [](const request& asked) { return send_each(asked, 1); }},
       {"drain", drain},

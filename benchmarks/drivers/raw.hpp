@@ -3,8 +3,8 @@
 // The steps of a raw limit. A Store is one connection, made from a URL, and has:
 //
 //   insert(first, end)   stores those numbers' payloads with one commit
-//   exchange(seen)       finishes the batch that it holds and takes the next; false if there is
-//   none unfinished()
+//   exchange(seen)       finishes the batch that it holds and takes the next; false if none is left
+//   unfinished()         counts what the store holds unacknowledged
 
 #include "harness.hpp"
 
@@ -47,6 +47,7 @@ step_table raw_steps() {
   };
   return {
       {"send-bulk", send(bulk_size)},
+      {"fill", send(bulk_size)},
       // At best, every sender's message shares one commit.
       {"send-32", send(32)},
       {"send-1", send(1)},

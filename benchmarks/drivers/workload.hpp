@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <deque>
@@ -37,6 +38,7 @@ struct traffic {
   bool random_ids = false;
   bool handler_writes = false;
   bool spooled = false;
+  std::chrono::milliseconds work{};
 };
 
 inline traffic traffic_of(const request& asked) {
@@ -45,6 +47,7 @@ inline traffic traffic_of(const request& asked) {
       {"typed", {.typed = true}},
       {"keyed", {.keys = 1000}},
       {"ordered", {.keys = 1000, .ordered = true}},
+      {"slow-keyed", {.keys = 1000, .concurrency = 64, .ordered = true, .work = 10ms}},
       {"groups", {.groups = 3}},
       {"failing", {.tenth_fails = true}},
       {"large", {.bytes = 64 * 1024}},
@@ -69,15 +72,14 @@ inline mailroom::settings settings_of(const request& asked) {
   return {{"mailroom.messaging.url", broker}};
 }
 
-inline std::string group_name(int index) {
-  return fmt::format("group-{}", index);
-}
-
 /// An app with the traffic that it carries.
 class workload {
 public:
   explicit workload(const request& asked)
-      : count_{asked.count}, shape_{traffic_of(asked)}, app_{settings_of(asked)} {}
+      : count_{asked.count}, shape_{traffic_of(asked)},
+        plain_queue_{shape_.groups == 1 &&
+                     (asked.url.starts_with("amqp:") || asked.url.starts_with("sqs:"))},
+        app_{settings_of(asked)} {}
 
   mailroom::app& app() { return app_; }
 
@@ -129,6 +131,8 @@ public:
           throw std::runtime_error{"planned failure"};
         if (shape_.handler_writes)
           current.transaction().execute("INSERT INTO written (number) VALUES (?)", number);
+        if (shape_.work > 0ms)
+          work_in_order(number, seen);
         arrived(number);
         seen.mark(number);
       };
@@ -163,6 +167,7 @@ public:
     app_.stop();
     for (const auto& seen : tallies_)
       seen.expect_all();
+    expect_count("messages handled out of order", out_of_order_, 0);
     expect_unfinished(0);
     expect_unsent(0);
     if (shape_.handler_writes) {
@@ -191,12 +196,26 @@ public:
     const auto status = app_.status();
     for (int index = 0; index < shape_.groups; ++index) {
       const auto& group = status.at(0).groups.at(index);
-      expect_count("unfinished messages",
-                   group.ready.value() + group.in_flight.value() + group.waiting.value(), expected);
+      if (group.ready) { // Pub/Sub cannot tell.
+        expect_count("unfinished messages",
+                     *group.ready + group.in_flight.value_or(0) + group.waiting.value_or(0),
+                     expected);
+      }
     }
   }
 
 private:
+  /// Where the peers read a plain queue, naming no group does the same.
+  std::string group_name(int index) const {
+    return plain_queue_ ? "" : fmt::format("group-{}", index);
+  }
+
+  void work_in_order(std::size_t number, const tally& seen) {
+    if (number >= shape_.keys && !seen.has(number - shape_.keys))
+      ++out_of_order_;
+    std::this_thread::sleep_for(shape_.work);
+  }
+
   template <class Make>
   void send_in_bulks(Make make) {
     std::vector<decltype(make(0))> bulk;
@@ -210,6 +229,8 @@ private:
 
   std::size_t count_;
   traffic shape_;
+  bool plain_queue_;
+  std::atomic<std::size_t> out_of_order_ = 0;
   std::deque<tally> tallies_; // Before the app, whose handlers refer to them.
   mailroom::app app_;
   std::vector<mailroom::listener> listeners_;

@@ -5,7 +5,7 @@ import sys
 
 from .drivers import SOAK
 from .model import Trial
-from .plan import BACKENDS, MEMORY, POSTGRES, REDIS_AND_POSTGRES
+from .plan import BACKENDS, KAFKA, MEMORY, POSTGRES, PUBSUB, RABBITMQ, REDIS_AND_POSTGRES, SQS
 from .report import report
 from .soak import soak
 from .trials import prepare, run_all
@@ -35,6 +35,8 @@ def run_soak(parser: argparse.ArgumentParser, options: argparse.Namespace) -> No
         parser.error("soak needs a back end that two processes can share, which memory is not")
     if REDIS_AND_POSTGRES in backends:
         parser.error("soak runs on one server: name redis or postgres")
+    if any(backend in (RABBITMQ, KAFKA, SQS, PUBSUB) for backend in backends):
+        parser.error("soak measures a store's size: name sqlite, redis, postgres or mysql")
     prepare([SOAK])
     for backend in backends:
         soak(backend, options.minutes or SOAK_MINUTES, options.rate)
@@ -82,7 +84,7 @@ def main() -> None:
     ]
     if not chosen:
         parser.error("no benchmark has that back end, scenario and driver together")
-    prepare([trial.driver for trial in chosen])
+    prepare([driver for trial in chosen for driver in (trial.driver, *trial.backend.tools)])
     print(report(*run_all(chosen, options.runs)))
 
 

@@ -3,9 +3,8 @@
 import sys
 
 from .model import Driver, Role
-from .stores import ROOT
+from .stores import BIN, ROOT
 
-BIN = ROOT / "build/release/bin"
 PEERS = ROOT / "build/bench"
 
 
@@ -13,8 +12,12 @@ def raw(store: str) -> Driver:
     return Driver(f"raw-{store}", Role.RAW, "cpp", (BIN / f"bench_raw_{store}",))
 
 
-def go(name: str) -> Driver:
-    return Driver(name, Role.PEER, "go", (PEERS / "go" / name,))
+def go(name: str, role: Role = Role.PEER) -> Driver:
+    return Driver(name, role, "go", (PEERS / "go" / name,))
+
+
+def java(name: str) -> Driver:
+    return Driver(name, Role.PEER, "java", ("java", "-jar", PEERS / "java/app.jar", name))
 
 
 def node(name: str, language: str = "node") -> Driver:
@@ -35,15 +38,26 @@ RAW_SQLITE = raw("sqlite")
 RAW_REDIS = raw("redis")
 RAW_POSTGRES = raw("postgres")
 RAW_MYSQL = raw("mysql")
+RAW_AMQP = raw("amqp")
+RAW_KAFKA = raw("kafka")
+RAW_SQS = go("raw-sqs", Role.RAW)
+RAW_PUBSUB = go("raw-pubsub", Role.RAW)
 
 ASYNQ = go("asynq")
+AWS_SDK = go("aws-sdk-go")
 GOQITE = go("goqite")
 RIVER = go("river")
 WATERMILL = go("watermill")
+WATERMILL_AMQP = go("watermill-amqp")
 WATERMILL_FORWARDER = go("watermill-forwarder")
+WATERMILL_KAFKA = go("watermill-kafka")
 WATERMILL_REDIS = go("watermill-redis")
 WATERMILL_SQL = go("watermill-sql")
 
+SPRING_AMQP = java("spring-amqp")
+SPRING_KAFKA = java("spring-kafka")
+
+AMQPLIB = node("amqplib")
 BULLMQ = node("bullmq")
 GRAPHILE_WORKER = node("graphile-worker")
 PG_BOSS = node("pg-boss")

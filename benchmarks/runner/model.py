@@ -33,6 +33,7 @@ class Result:
     peak_rss_bytes: float = float("nan")
     p50_ms: float = float("nan")
     p99_ms: float = float("nan")
+    requests: int = 0  # The runner adds it, where a proxy counts them.
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ class Backend:
     name: str
     store: type[Store]
     scenarios: Sequence[Scenario]
+    tools: Sequence[Driver] = ()  # What its store runs, whichever drivers are chosen.
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,30 @@
 
 from . import stores
 from .drivers import (
+    AMQPLIB,
     ASYNQ,
+    AWS_SDK,
     BULLMQ,
     GOQITE,
     GRAPHILE_WORKER,
     MAILROOM,
     PG_BOSS,
     PLAINJOB,
+    RAW_AMQP,
+    RAW_KAFKA,
     RAW_MYSQL,
     RAW_POSTGRES,
+    RAW_PUBSUB,
     RAW_REDIS,
     RAW_SQLITE,
+    RAW_SQS,
     RIVER,
+    SPRING_AMQP,
+    SPRING_KAFKA,
     WATERMILL,
+    WATERMILL_AMQP,
     WATERMILL_FORWARDER,
+    WATERMILL_KAFKA,
     WATERMILL_REDIS,
     WATERMILL_SQL,
 )
@@ -32,8 +42,11 @@ from .scenarios import (
     drain_variant,
     inbox,
     latency,
+    on_broker,
+    on_cloud,
     on_server,
     ratio_of,
+    ratio_or_limit,
     send,
     share_of_raw,
     times,
@@ -217,4 +230,55 @@ REDIS_AND_POSTGRES = Backend(
     ],
 )
 
-BACKENDS = [SQLITE, MEMORY, REDIS, POSTGRES, MYSQL, REDIS_AND_POSTGRES]
+# One count for all, since the broker's pace depends on the length of the queue.
+QUEUED = dict.fromkeys([MAILROOM, RAW_AMQP, SPRING_AMQP, WATERMILL_AMQP, AMQPLIB], 100_000)
+
+RABBITMQ = Backend("rabbitmq", stores.Rabbitmq, on_broker(QUEUED, QUEUED, SPRING_AMQP))
+
+LOGGED = dict.fromkeys([MAILROOM, RAW_KAFKA, SPRING_KAFKA], 1_000_000) | {WATERMILL_KAFKA: 300_000}
+
+KAFKA = Backend(
+    "kafka",
+    stores.Kafka,
+    [
+        *on_broker(LOGGED, LOGGED, SPRING_KAFKA),
+        Scenario(
+            "drain-slow-keyed",
+            "drain",
+            {MAILROOM: 20_000, SPRING_KAFKA: 2_000},
+            [Row("drain, 10 ms handler, 1,000 keys in order", RATE, [times(10, SPRING_KAFKA)])],
+            fill="fill",
+            variant="slow-keyed",
+            runs=1,
+        ),
+    ],
+    tools=[RAW_KAFKA],
+)
+
+# An emulator slows as its backlog grows, so every driver has the same.
+SQS = Backend(
+    "sqs",
+    stores.Sqs,
+    on_cloud(
+        dict.fromkeys([MAILROOM, RAW_SQS, AWS_SDK], 1_000), 2_000, 0.35, ratio_or_limit(2, 0.9)
+    ),
+)
+
+PUBSUB = Backend(
+    "pubsub",
+    stores.Pubsub,
+    on_cloud(dict.fromkeys([MAILROOM, RAW_PUBSUB], 20_000), 20_000, 0.05, share_of_raw(0.9)),
+)
+
+BACKENDS = [
+    SQLITE,
+    MEMORY,
+    REDIS,
+    POSTGRES,
+    MYSQL,
+    REDIS_AND_POSTGRES,
+    RABBITMQ,
+    KAFKA,
+    SQS,
+    PUBSUB,
+]

@@ -13,6 +13,7 @@ CPU_LOAD = Metric("% of a core", lambda run: run.cpu_seconds / run.seconds * 100
 PEAK_RSS = Metric("MiB", lambda run: run.peak_rss_bytes / 2**20)
 P50 = Metric("ms", lambda run: run.p50_ms)
 P99 = Metric("ms", lambda run: run.p99_ms)
+REQUESTS_EACH = Metric("requests", lambda run: run.requests / run.messages)
 
 PACED = 600  # Three seconds at 200 a second.
 
@@ -27,6 +28,28 @@ def share_of_raw(least: float) -> Target:
 
 def under(limit: float) -> Target:
     return Target(f"< {limit}", lambda row: row.ours, lambda ours: ours < limit)
+
+
+def at_most(limit: float) -> Target:
+    return Target(f"≤ {limit}", lambda row: row.ours, lambda ours: ours <= limit)
+
+
+def ratio_or_limit(least: float, share: float) -> Target:
+    """For a server that may itself be the limit. A peer that beats the raw driver is the limit."""
+
+    def reached(row: Figures) -> float | None:
+        if row.ratio and row.ratio >= least:
+            return row.ratio / least
+        return min(row.share, row.ratio or row.share) / share if row.share else None
+
+    return Target(f"ratio ≥ {least}, or ≥ {share:.0%} of raw", reached, lambda found: found >= 1)
+
+
+def part_of(parts: int, peer: Driver) -> Target:
+    def ratio(row: Figures) -> float | None:
+        return row.rivals[peer.name] / row.ours if row.ours and peer.name in row.rivals else None
+
+    return Target(f"≤ 1/{parts} of {peer.name}", ratio, lambda found: found >= parts)
 
 
 def times(least: float, peer: Driver) -> Target:
@@ -163,4 +186,32 @@ def on_server(drivers: Mapping[Driver, Counts], *throughput: Target) -> list[Sce
         replace(send("send-1", "1 sender, one at a time", counts(lambda own: own.send_1)), runs=3),
         replace(latency(queues, within(0.3)), runs=3),
         *(replace(scenario, runs=1) for scenario in variants(drivers[MAILROOM].drain)),
+    ]
+
+
+def on_broker(
+    drains: Mapping[Driver, int], bulks: Mapping[Driver, int], spring: Driver
+) -> list[Scenario]:
+    """What RabbitMQ and Kafka are held to."""
+    rate = ratio_or_limit(2, 0.9)
+    drained = drain(drains, [rate], cpu=[ratio_of(2)], memory=[part_of(10, spring)])
+    return [
+        replace(drained, fill="fill", runs=3),
+        replace(send("send-bulk", "bulk send", bulks, rate), runs=3),
+        replace(latency([driver for driver in drains if driver.role is not Role.RAW]), runs=1),
+    ]
+
+
+def on_cloud(
+    drains: Mapping[Driver, int], flow: int, requests: float, rate: Target
+) -> list[Scenario]:
+    """What the clouds' emulators are held to, behind the proxy."""
+    paid = Row("bulk send to acknowledged, a message", REQUESTS_EACH, [at_most(requests)])
+    drained = [
+        Row("drain with 20 ms added", RATE, [rate]),
+        Row("drain, CPU a message", CPU_EACH, best_by=RATE),
+    ]
+    return [
+        Scenario("requests", "flow", {MAILROOM: flow}, [paid], runs=1),
+        Scenario("drain", "drain", drains, drained, fill="fill", runs=3),
     ]

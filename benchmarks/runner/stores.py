@@ -6,13 +6,17 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import ClassVar
 
+from .proxy import LOOPBACK, Proxy
+
 ROOT = Path(__file__).resolve().parents[2]
+BIN = ROOT / "build/release/bin"
 
 # Neither is /tmp, which is often in memory, where a sync costs nothing. A server may run as
 # nobody, who cannot always reach the checkout.
@@ -21,6 +25,15 @@ SERVERS = Path("/var/tmp")
 
 # What with-server runs: it hands over its environment, and lasts as long as its input.
 RELAY = "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); sys.stdin.read()"
+
+# The variables by which a client finds its cloud and its account.
+CLOUD_VARIABLES = ("AWS_", "GCE_", "GOOGLE_", "PUBSUB_")
+
+
+def inherited() -> dict[str, str]:
+    """The environment, less the user's own settings and accounts."""
+    theirs = ("MAILROOM_", "SPRING_", "CN1_", "PG", *CLOUD_VARIABLES)
+    return {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
 
 
 def size_of_files(directory: Path) -> int:
@@ -36,14 +49,23 @@ class Store:
         FILES.mkdir(parents=True, exist_ok=True)
 
     @contextmanager
-    def fresh(self) -> Iterator[tuple[str, Path]]:
-        """Yields the URL of an empty store, and an empty directory to run in."""
+    def fresh(self, direct: bool = False) -> Iterator[tuple[str, Path]]:
+        """Yields the URL of an empty store, past any proxy if `direct`, and an empty directory."""
+        self.direct = direct
         with TemporaryDirectory(dir=FILES) as name:
             self.directory = Path(name)
             yield self.empty(), self.directory
 
     def empty(self) -> str:
         return "memory:"
+
+    def variables(self) -> Mapping[str, str]:
+        """What a driver needs in its environment."""
+        return {}
+
+    def requests(self) -> int:
+        """How many a proxy has counted so far."""
+        return 0
 
     def settle(self) -> None:
         """Does, after a fill, what the server would have done by itself before long."""
@@ -63,13 +85,14 @@ class Sqlite(Store):
 
 class Server(Store):
     name: ClassVar[str]
+    tuning: ClassVar[Mapping[str, str]] = {}  # Variables for with-server.
 
     def __init__(self, stack: ExitStack) -> None:
         super().__init__(stack)
         relay = stack.enter_context(
             subprocess.Popen(
                 [ROOT / "scripts/with-server", self.name, sys.executable, "-c", RELAY],
-                env={**os.environ, "TMPDIR": str(SERVERS)},
+                env={**inherited(), **self.tuning, "TMPDIR": str(SERVERS)},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
             )
@@ -175,3 +198,83 @@ class Mysql(Server):
 
     def size(self) -> int:
         return size_of_files(Path(self.environment["SERVER_FOLDER"], "data/mailroom"))
+
+
+class Rabbitmq(Server):
+    name = "rabbitmq"
+
+    def describe(self) -> str:
+        return f"RabbitMQ {self.admin('version')}, quorum queues"
+
+    def empty(self) -> str:
+        delete = 'rabbit_amqqueue:delete(Q, false, false, <<"bench">>)'
+        self.admin("eval", f"[{delete} || Q <- rabbit_amqqueue:list()].")
+        return self.url
+
+
+class Kafka(Server):
+    name = "kafka"
+    tuning: ClassVar = {"KAFKA_JVM_OPTIONS": "-Xms1g -Xmx1g -XX:+UseParallelGC"}
+
+    def __init__(self, stack: ExitStack) -> None:
+        super().__init__(stack)
+        # The broker is a JVM too, and the first driver must not pay for its warming up.
+        self.empty()
+        self.raw("fill", 2_000_000)
+        self.raw("drain", 2_000_000)
+
+    def raw(self, step: str, count: int = 0) -> None:
+        subprocess.check_output([BIN / "bench_raw_kafka", step, self.url, str(count)], timeout=120)
+
+    def describe(self) -> str:
+        version = self.admin("org.apache.kafka.tools.TopicCommand", "--version").split()[0]
+        return f"Apache Kafka {version}, one node, 4 partitions"
+
+    def empty(self) -> str:
+        self.raw("empty")  # Kafka's own tools would start a JVM for each topic.
+        return self.url
+
+
+class Emulator(Server):
+    """A cloud service's stand-in, behind the proxy."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        super().__init__(stack)
+        self.port = int(self.environment["SERVER_PORT"])
+        self.proxy = stack.enter_context(Proxy(self.port))
+
+    def routed(self, text: str) -> str:
+        port = self.port if self.direct else self.proxy.server_port
+        return text.replace(f"{LOOPBACK}:{self.port}", f"{LOOPBACK}:{port}")
+
+    def variables(self) -> Mapping[str, str]:
+        given = self.environment.items()
+        return {name: self.routed(text) for name, text in given if name.startswith(CLOUD_VARIABLES)}
+
+    def requests(self) -> int:
+        return self.proxy.requests
+
+
+class Sqs(Emulator):
+    name = "sqs"
+
+    def describe(self) -> str:
+        return "moto, standard queues"
+
+    def empty(self) -> str:
+        with closing(HTTPConnection(LOOPBACK, self.port)) as moto:
+            moto.request("POST", "/moto-api/reset")
+            moto.getresponse().read()
+        return self.routed(self.url)
+
+
+class Pubsub(Emulator):
+    name = "pubsub"
+
+    def describe(self) -> str:
+        return "pstest, behind its JSON front"
+
+    def empty(self) -> str:
+        self.control("crash")
+        self.control("start")
+        return self.url

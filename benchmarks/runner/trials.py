@@ -5,13 +5,13 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import IO
 
-from .model import Driver, Result, Results, Trial
-from .stores import ROOT, Store
+from .model import Driver, Result, Results, Role, Trial
+from .stores import ROOT, Store, inherited
 
 STEP_TIMEOUT_SECONDS = 120
 
@@ -26,19 +26,16 @@ def prepare(drivers: Sequence[Driver]) -> None:
 
 @contextmanager
 def running(
-    command: Sequence[str | Path], directory: Path, errors: IO[str] | None = None
+    command: Sequence[str | Path],
+    directory: Path,
+    errors: IO[str] | None = None,
+    variables: Mapping[str, str] | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
-    # The empty directory and this keep the user's own settings out of the run.
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith(("MAILROOM_", "SPRING_", "CN1_", "PG"))
-    }
     with subprocess.Popen(
         command,
         bufsize=0,
         cwd=directory,
-        env=environment,
+        env={**inherited(), **(variables or {})},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=errors,
@@ -51,18 +48,19 @@ def running(
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def run_step(trial: Trial, step: str, url: str, directory: Path) -> Result:
+def run_step(trial: Trial, step: str, store: Store, url: str, directory: Path) -> Result:
     count = trial.scenario.counts[trial.driver]
     variant = [trial.scenario.variant] if trial.scenario.variant else []
     command = [*trial.driver.command, step, url, str(count), *variant]
     log = directory / "stderr.log"
     # What earlier steps left to write must not be charged to this one's syncs.
     os.sync()
-    with log.open("w") as errors, running(command, directory, errors) as driver:
+    earlier = store.requests()
+    with log.open("w") as errors, running(command, directory, errors, store.variables()) as driver:
         try:
             output, _ = driver.communicate(timeout=STEP_TIMEOUT_SECONDS)
             if driver.returncode == 0:
-                return Result(**json.loads(output))
+                return Result(**json.loads(output), requests=store.requests() - earlier)
             failure = f"ended with status {driver.returncode}"
         except subprocess.TimeoutExpired:
             failure = f"took more than {STEP_TIMEOUT_SECONDS} s"
@@ -70,12 +68,12 @@ def run_step(trial: Trial, step: str, url: str, directory: Path) -> Result:
 
 
 def run_trial(trial: Trial, store: Store) -> Result:
-    with store.fresh() as (url, directory):
+    with store.fresh(direct=trial.driver.role is Role.RAW) as (url, directory):
         if trial.scenario.fill:
             with store.outage() if trial.scenario.fill_in_outage else nullcontext():
-                run_step(trial, trial.scenario.fill, url, directory)
+                run_step(trial, trial.scenario.fill, store, url, directory)
             store.settle()
-        return run_step(trial, trial.scenario.step, url, directory)
+        return run_step(trial, trial.scenario.step, store, url, directory)
 
 
 def run_alternated(trials: Sequence[Trial], store: Store, runs: int | None) -> Results:

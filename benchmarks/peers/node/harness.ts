@@ -116,6 +116,7 @@ async function latency(queue: Queue, count: number): Promise<Result> {
 
 const steps: Record<string, (queue: Queue, count: number) => Promise<Result>> = {
   "send-bulk": sendBulk,
+  fill: sendBulk,
   "send-1": (queue, count) => sendEach(queue, count, 1),
   "send-32": (queue, count) => sendEach(queue, count, 32),
   drain,

@@ -19,7 +19,8 @@ type Queue interface {
 	SendBulk(first, end int) error
 	// Listen starts the consumer. The channel yields nil once count acknowledgements are durable.
 	Listen(count int, handle func(number int)) <-chan error
-	// Unfinished counts what the store holds unacknowledged.
+	// Unfinished counts what the store holds unacknowledged, or gives errors.ErrUnsupported. It is
+	// a step's last call, so it may stop the consumer.
 	Unfinished() (int, error)
 	Version() string
 }
@@ -50,6 +51,9 @@ func Main(open func(url string) (Queue, error)) {
 	check(err)
 
 	measured := run(queue, count)
+	if member, ok := queue.(interface{ Leave() error }); ok {
+		check(member.Leave())
+	}
 	measured.Messages = count
 	measured.PeakRSS = peakRSS()
 	measured.Version = queue.Version() + ", " + runtime.Version()

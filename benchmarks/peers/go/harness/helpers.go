@@ -36,3 +36,35 @@ func Countdown(count int, unfinished func() (int, error)) (handled func(), done 
 		}
 	}, done
 }
+
+// InParts sends a bulk as concurrent parts, for a service that takes only so many at a time.
+func InParts(first, end, size int, send func(first, end int) error) error {
+	var group errgroup.Group
+	group.SetLimit(Workers)
+	for from := first; from < end; from += size {
+		group.Go(func() error { return send(from, min(from+size, end)) })
+	}
+	return group.Wait()
+}
+
+// Workers is how many requests a cloud's driver has under way.
+const Workers = 16
+
+// Poll is Listen for a service that is asked. Each worker repeats finish, which receives, handles
+// and acknowledges some messages, and counts them.
+func Poll(count, workers int, finish func() (int, error)) <-chan error {
+	var finished atomic.Int64
+	done := make(chan error, workers)
+	for range workers {
+		go func() {
+			for {
+				more, err := finish()
+				if err != nil || finished.Add(int64(more)) >= int64(count) {
+					done <- err
+					return
+				}
+			}
+		}()
+	}
+	return done
+}

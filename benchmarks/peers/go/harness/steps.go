@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"errors"
 	"log"
 	"slices"
 	"sync"
@@ -15,6 +16,7 @@ const (
 
 var steps = map[string]func(queue Queue, count int) result{
 	"send-bulk": sendBulk,
+	"fill":      sendBulk,
 	"send-1":    func(queue Queue, count int) result { return sendEach(queue, count, 1) },
 	"send-32":   func(queue Queue, count int) result { return sendEach(queue, count, 32) },
 	"drain":     drain,
@@ -120,6 +122,9 @@ func expectUnfinished(queue Queue, expected int) {
 
 func expectCount(state string, count func() (int, error), expected int) {
 	found, err := count()
+	if errors.Is(err, errors.ErrUnsupported) {
+		return
+	}
 	check(err)
 	if found != expected {
 		log.Fatalf("the store holds %d %s messages, not %d", found, state, expected)
