@@ -1,0 +1,3 @@
+package shop;
+
+record Quote(long order, double price, String by) {}
