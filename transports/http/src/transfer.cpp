@@ -161,6 +161,9 @@ void transfer::read_head() {
 
 std::optional<instant> transfer::end_try(CURLcode code) {
   result_.fault = fault_of(code);
+  long bytes_sent = 0;
+  curl_easy_getinfo(handle(), CURLINFO_REQUEST_SIZE, &bytes_sent);
+  result_.sent = bytes_sent > 0;
   if (result_.fault == fault::none || result_.fault == fault::too_large)
     read_head();
   if (result_.fault == fault::too_large)

@@ -31,6 +31,7 @@ struct reply {
   int status = 0;
   std::map<std::string, std::string, std::less<>> headers{}; // By their names in lower case.
   std::string body{};
+  bool sent = false; // The request had begun to leave, so it may have had its effect.
 
   bool ok() const { return fault == fault::none && status / 100 == 2; }
 };
