@@ -233,7 +233,7 @@ REDIS_AND_POSTGRES = Backend(
 # One count for all, since the broker's pace depends on the length of the queue.
 QUEUED = dict.fromkeys([MAILROOM, RAW_AMQP, SPRING_AMQP, WATERMILL_AMQP, AMQPLIB], 100_000)
 
-RABBITMQ = Backend("rabbitmq", stores.Rabbitmq, on_broker(QUEUED, QUEUED, SPRING_AMQP))
+RABBITMQ = Backend("rabbitmq", stores.Rabbitmq, on_broker(QUEUED, SPRING_AMQP), [RAW_AMQP])
 
 LOGGED = dict.fromkeys([MAILROOM, RAW_KAFKA, SPRING_KAFKA], 1_000_000) | {WATERMILL_KAFKA: 300_000}
 
@@ -241,7 +241,7 @@ KAFKA = Backend(
     "kafka",
     stores.Kafka,
     [
-        *on_broker(LOGGED, LOGGED, SPRING_KAFKA),
+        *on_broker(LOGGED, SPRING_KAFKA),
         Scenario(
             "drain-slow-keyed",
             "drain",
@@ -260,14 +260,14 @@ SQS = Backend(
     "sqs",
     stores.Sqs,
     on_cloud(
-        dict.fromkeys([MAILROOM, RAW_SQS, AWS_SDK], 1_000), 2_000, 0.35, ratio_or_limit(2, 0.9)
+        dict.fromkeys([MAILROOM, RAW_SQS, AWS_SDK], 3_000), 2_000, 0.35, ratio_or_limit(2, 0.9)
     ),
 )
 
 PUBSUB = Backend(
     "pubsub",
     stores.Pubsub,
-    on_cloud(dict.fromkeys([MAILROOM, RAW_PUBSUB], 20_000), 20_000, 0.05, share_of_raw(0.9)),
+    on_cloud(dict.fromkeys([MAILROOM, RAW_PUBSUB], 100_000), 20_000, 0.05, share_of_raw(0.9)),
 )
 
 BACKENDS = [

@@ -38,9 +38,9 @@ def ratio_or_limit(least: float, share: float) -> Target:
     """For a server that may itself be the limit. A peer that beats the raw driver is the limit."""
 
     def reached(row: Figures) -> float | None:
-        if row.ratio and row.ratio >= least:
-            return row.ratio / least
-        return min(row.share, row.ratio or row.share) / share if row.share else None
+        if row.ratio is None or row.ratio >= least:
+            return row.ratio and row.ratio / least
+        return row.share and min(row.share, row.ratio) / share
 
     return Target(f"ratio ≥ {least}, or ≥ {share:.0%} of raw", reached, lambda found: found >= 1)
 
@@ -189,16 +189,15 @@ def on_server(drivers: Mapping[Driver, Counts], *throughput: Target) -> list[Sce
     ]
 
 
-def on_broker(
-    drains: Mapping[Driver, int], bulks: Mapping[Driver, int], spring: Driver
-) -> list[Scenario]:
+def on_broker(counts: Mapping[Driver, int], spring: Driver) -> list[Scenario]:
     """What RabbitMQ and Kafka are held to."""
     rate = ratio_or_limit(2, 0.9)
-    drained = drain(drains, [rate], cpu=[ratio_of(2)], memory=[part_of(10, spring)])
+    drained = drain(counts, [rate], cpu=[ratio_of(2)], memory=[part_of(10, spring)])
+    sent = [Row("bulk send", RATE, [rate]), Row("bulk send, CPU a message", CPU_EACH, best_by=RATE)]
     return [
         replace(drained, fill="fill", runs=3),
-        replace(send("send-bulk", "bulk send", bulks, rate), runs=3),
-        replace(latency([driver for driver in drains if driver.role is not Role.RAW]), runs=1),
+        Scenario("send-bulk", "send-bulk", counts, sent, runs=3),
+        replace(latency([driver for driver in counts if driver.role is not Role.RAW]), runs=1),
     ]
 
 

@@ -200,8 +200,18 @@ class Mysql(Server):
         return size_of_files(Path(self.environment["SERVER_FOLDER"], "data/mailroom"))
 
 
-class Rabbitmq(Server):
+class Broker(Server):
+    """Has chores for its raw driver, which starts far sooner than the server's own tools."""
+
+    raw_driver: ClassVar[str]
+
+    def raw(self, step: str, count: int = 0) -> None:
+        subprocess.check_output([BIN / self.raw_driver, step, self.url, str(count)], timeout=120)
+
+
+class Rabbitmq(Broker):
     name = "rabbitmq"
+    raw_driver = "bench_raw_amqp"
 
     def describe(self) -> str:
         return f"RabbitMQ {self.admin('version')}, quorum queues"
@@ -209,11 +219,13 @@ class Rabbitmq(Server):
     def empty(self) -> str:
         delete = 'rabbit_amqqueue:delete(Q, false, false, <<"bench">>)'
         self.admin("eval", f"[{delete} || Q <- rabbit_amqqueue:list()].")
+        self.raw("fill")  # Declares the queue, so that every driver has the same kind.
         return self.url
 
 
-class Kafka(Server):
+class Kafka(Broker):
     name = "kafka"
+    raw_driver = "bench_raw_kafka"
     tuning: ClassVar = {"KAFKA_JVM_OPTIONS": "-Xms1g -Xmx1g -XX:+UseParallelGC"}
 
     def __init__(self, stack: ExitStack) -> None:
@@ -223,15 +235,12 @@ class Kafka(Server):
         self.raw("fill", 2_000_000)
         self.raw("drain", 2_000_000)
 
-    def raw(self, step: str, count: int = 0) -> None:
-        subprocess.check_output([BIN / "bench_raw_kafka", step, self.url, str(count)], timeout=120)
-
     def describe(self) -> str:
         version = self.admin("org.apache.kafka.tools.TopicCommand", "--version").split()[0]
         return f"Apache Kafka {version}, one node, 4 partitions"
 
     def empty(self) -> str:
-        self.raw("empty")  # Kafka's own tools would start a JVM for each topic.
+        self.raw("empty")
         return self.url
 
 
