@@ -23,9 +23,6 @@ enter_scratch
 cp "$here/$SERVER_NAME.properties" application.properties
 touch {spring,mailroom}.{out,log}
 export LC_ALL=C.UTF-8
-# Spring Boot would take SERVER_* for its web server's, and DEBUG as an order to explain itself.
-export BROKER_PORT=$SERVER_PORT BROKER_PASSWORD=$SERVER_PASSWORD
-unset DEBUG TRACE
 
 declare -A pids inputs
 last_id=0

@@ -21,8 +21,8 @@ class Desk {
     }
     // Long enough that a member which leaves has work left.
     Thread.sleep(5);
-    System.out.printf(
-        "handled %s %d customer=%s items=%s key=%s origin=%s%n",
-        destination, order.id(), order.customer(), String.join("+", order.items()), key, origin);
+    // One write, so that a kill leaves no half of a line.
+    System.out.println("handled %s %s customer=%s items=%s key=%s origin=%s".formatted(
+        destination, order.id(), order.customer(), String.join("+", order.items()), key, origin));
   }
 }
