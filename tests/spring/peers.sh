@@ -124,10 +124,6 @@ expect_all() {
     give_up "$1: of $(wc -l <round), ${*:2} handled $(handled "${@:2}" | sort -u | wc -l) as sent"
 }
 
-expect_no_repeats() {
-  [[ -z $(handled spring mailroom | sort | uniq -d) ]] || give_up "$1: some were handled twice"
-}
-
 exchange_both_ways() {
   tell spring listen to-spring
   tell mailroom listen to-mailroom
