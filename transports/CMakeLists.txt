@@ -1,6 +1,12 @@
 mailroom_add_library(transports)
 target_link_libraries(mailroom_transports PUBLIC mailroom::supervision PRIVATE fmt::fmt)
 
-foreach(folder memory sql sqlite ${MAILROOM_SERVER_BACKENDS})
+set(folders memory sql sqlite ${MAILROOM_SERVER_BACKENDS})
+if(sqs IN_LIST folders OR pubsub IN_LIST folders)
+  list(APPEND folders http cloud)
+elseif(mailroom_http_FOUND)
+  list(APPEND folders http)
+endif()
+foreach(folder IN LISTS folders)
   add_subdirectory(${folder})
 endforeach()

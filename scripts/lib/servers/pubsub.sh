@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2119,SC2120
+# shellcheck shell=bash disable=SC2034,SC2119,SC2120,SC2154
 debian_packages=(ca-certificates)
 command -v go >/dev/null || debian_packages+=(golang-go)
 
@@ -33,6 +33,7 @@ server_url() {
 # Nothing of the user's own account is left for a client to find.
 server_exports() {
   unset GOOGLE_APPLICATION_CREDENTIALS
+  export SERVER_IS_SLOW=true
   export PUBSUB_EMULATOR_HOST=127.0.0.1:$SERVER_PORT GCE_METADATA_HOST=127.0.0.1:$SERVER_PORT
   export CLOUDSDK_CONFIG=$SERVER_FOLDER
 }

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2119,SC2120
+# shellcheck shell=bash disable=SC2034,SC2119,SC2120,SC2154
 debian_packages=(python3 python3-venv)
 
 sqs_sources=${BASH_SOURCE[0]%/*}/sqs
@@ -36,6 +36,7 @@ server_url() {
 # Nothing of the user's own account is left for a client to find.
 server_exports() {
   unset "${!AWS_@}"
+  export SERVER_IS_SLOW=true
   export AWS_ACCESS_KEY_ID=scratch AWS_SECRET_ACCESS_KEY=$SERVER_PASSWORD
   export AWS_REGION=us-east-1 AWS_DEFAULT_REGION=us-east-1
   export AWS_ENDPOINT_URL=http://127.0.0.1:$SERVER_PORT AWS_EC2_METADATA_DISABLED=true

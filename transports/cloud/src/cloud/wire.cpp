@@ -1,0 +1,93 @@
+#include "cloud/wire.hpp"
+
+#include "cloud/text.hpp"
+
+#include <mailroom/detail/varint.hpp>
+
+#include <algorithm>
+
+namespace mailroom::cloud {
+namespace {
+
+// Pub/Sub also bounds the attributes of a message in all.
+constexpr std::size_t most_attribute_bytes = 48 << 10;
+
+bool is_wire_attribute(std::string_view name) {
+  return name == packed_attribute || name == prefix_attribute || name == body_attribute ||
+         name == shared_attribute;
+}
+
+void unpack(std::string_view packed, transports::envelope_reader& into) {
+  while (const auto name = detail::take_sized(packed))
+    into.add_header(*name, detail::take_sized(packed).value_or(""));
+}
+
+} // namespace
+
+wire_head head_of(const outgoing& sent, const wire_rules& rules) {
+  wire_head head;
+  const auto key = sent.body.key();
+  if (!key.empty() && !sent.loose && rules.takes_lane != nullptr)
+    head.lane = key.front() != made_up_lane && rules.takes_lane(key) ? std::string{key}
+                                                                     : made_up_lane + digest(key);
+
+  const auto pack = [&](std::string_view name, std::string_view value) {
+    detail::put_sized(head.packed, name);
+    detail::put_sized(head.packed, value);
+  };
+  std::size_t bytes = 0;
+  transports::write_envelope(sent.body, sent.past, {.key = head.lane == key},
+                             [&](std::string_view name, std::string_view value) {
+                               if (is_wire_attribute(name) || !rules.takes_attribute(name, value) ||
+                                   (bytes += name.size() + value.size()) > most_attribute_bytes)
+                                 pack(name, value);
+                               else
+                                 head.attributes.emplace_back(name, value);
+                             });
+
+  const auto room = rules.most_attributes - (sent.shared ? 1 : 0);
+  if (head.attributes.size() + (head.packed.empty() ? 0 : 1) > room) {
+    for (const auto& [name, value] : std::span{head.attributes}.subspan(room - 1))
+      pack(name, value);
+    head.attributes.resize(room - 1);
+  }
+  if (sent.shared)
+    head.attributes.emplace_back(shared_attribute, "1");
+  return head;
+}
+
+std::size_t room_for_head(const message& sent) {
+  // An error, two names, the history, and the attributes' own names and types.
+  constexpr std::size_t added_later = 3 << 10;
+  const auto packed = sent.packed().size() - sent.payload().size();
+  return (packed + added_later) / 3 * 4;
+}
+
+parcel read_parcel(transports::envelope_reader& reader, const attributes& head,
+                   message_parts native) {
+  const auto lane = native.key;
+  bool shared = false;
+  std::optional<std::string> packed;
+  std::optional<std::string> decoded;
+  for (const auto& [name, value] : head) {
+    if (name == shared_attribute) {
+      shared = true;
+    } else if (name == packed_attribute && !packed && (packed = from_base64(value))) {
+      unpack(*packed, reader);
+    } else if (name == prefix_attribute) {
+      const auto prefix = native.payload.substr(0, static_cast<std::size_t>(number_in(value)));
+      native.payload.remove_prefix(prefix.size());
+      unpack(prefix, reader);
+    } else if (name == body_attribute && value == "empty") {
+      native.payload = {};
+    } else if (name == body_attribute && !decoded && (decoded = from_base64(native.payload))) {
+      native.payload = *decoded;
+    } else {
+      reader.add_header(name, value);
+    }
+  }
+  auto read = reader.finish(native);
+  return {std::move(read.body), read.history, shared, std::string{lane}, std::string{native.id}};
+}
+
+} // namespace mailroom::cloud
