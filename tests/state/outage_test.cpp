@@ -65,6 +65,19 @@ TEST_CASE_METHOD(outage_fixture, "outage: limits and quotas decide alone, in tim
   eventually("both to agree", [&] { return rows.usage("acme").used == 8; });
 }
 
+TEST_CASE_METHOD(outage_fixture, "outage: a listener keeps to its rate alone", "[outage]") {
+  recorder<> seen;
+  app worker{
+      with({{"kv.url", server::address{.port = network.port()}.url()}, {"kv.timeout", "300ms"}})};
+  worker.send_batch(box.orders, numbered("m", 5));
+  worker.listen(box.orders, {.rate = "2/1h"}, into(seen));
+  network.fall_silent();
+  worker.start();
+  seen.wait_for_count(2);
+  box.wait_for_figures(worker, {.ready = 3, .in_flight = 0, .waiting = 0});
+  CHECK(seen.items().size() == 2);
+}
+
 TEST_CASE_METHOD(outage_fixture, "outage: a slow answer is not counted twice", "[outage]") {
   app patient{behind_proxy({{"kv.timeout", "30s"}})};
   const auto rows =
