@@ -76,5 +76,12 @@ command dlq_purge_command();
 command status_command();
 command config_command();
 command migrate_command();
+command limit_command();
+command lock_command();
+command cache_get_command();
+command cache_put_command();
+command cache_evict_command();
+command cache_clear_command();
+command cron_command();
 
 } // namespace mailroom::cli

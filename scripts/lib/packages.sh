@@ -8,7 +8,8 @@ library_packages=(g++ cmake libcaf-dev libboost1.81-dev libboost-json1.81-dev li
 client_packages=(libhiredis-dev libssl-dev libpq-dev libmariadb-dev librabbitmq-dev librdkafka-dev
   libcurl4-openssl-dev)
 build_packages=("${library_packages[@]}" ninja-build ccache libcli11-dev)
-test_packages=(catch2 librapidcheck-dev libsqlitecpp-dev openssl curl python3 nodejs)
+test_packages=(catch2 librapidcheck-dev libsqlitecpp-dev openssl libcpp-httplib-dev pkgconf
+  curl python3 nodejs)
 lint_packages=(clang-format-16 clang-tidy-16 shellcheck lua-check git jq)
 deb_packages=(dpkg-dev file)
 

@@ -37,8 +37,10 @@ int listen(const arguments& given) {
       throw retry_after{duration::zero()};
     return --left > 0;
   };
-  return consumer{given, with_short_shutdown(given)}.run(
-      {.group = given.text("--group"), .watch = !given.has("--group")}, print_one);
+  return consumer{given, with_short_shutdown(given)}.run({.group = given.text("--group"),
+                                                          .rate = given.text("--rate"),
+                                                          .watch = !given.has("--group")},
+                                                         print_one);
 }
 
 } // namespace
@@ -50,6 +52,7 @@ command listen_command() {
       .operands = {"DEST"},
       .options = {{"--group", "GROUP", "Take the messages as this group"},
                   {"--count", "N", "Exit after N messages"},
+                  {"--rate", "RATE", "Let the whole group begin at most this many, such as 5/1m"},
                   consumer::idle_option(),
                   {"--json", "", "Print an object a line, with the id, key and headers too"}},
       .notes = "A message is acknowledged once it is written. Without --group this only watches,\n"

@@ -29,7 +29,7 @@ using setting_reader = std::function<std::optional<std::string>(std::string_view
 
 /// One entry of the schema. The default and the bounds are spelled as a user would write them.
 struct setting {
-  /// In full: `mailroom.messaging.lease`. One part before the last may be `<name>`, which makes a
+  /// In full: `mailroom.messaging.lease`. One part may be `<name>`, which makes a
   /// setting for each name that users put there.
   std::string name;
   setting_type type = setting_type::text;

@@ -86,7 +86,6 @@ void group::settle(const transports::settlement& settled, transports::exchange_r
     expired_ += settled.outcome == outcome::expired ? 1 : 0;
     finish(*item, now);
   } else if (settled.wait > duration::zero()) {
-    // `now` is rounded down, and a retry must never come early.
     waiting_.emplace(wall_now_rounded_up() + settled.wait, *item);
   } else {
     make_ready(*item);
