@@ -96,7 +96,8 @@ int run_locked(const arguments& given) {
     return EX_TEMPFAIL;
   }
 
-  const environment inherited{given.sources(), owner.settings()};
+  const auto from = given.sources();
+  const environment inherited{owner.settings(), from.file || !from.flags.empty()};
   const std::vector<std::string> added{fmt::format("LOCK_FENCE={}", held->fence())};
   start(what, inherited.with(added));
   pass_signals_on();
