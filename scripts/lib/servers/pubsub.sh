@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2119,SC2120,SC2154
-debian_packages=(ca-certificates)
+debian_packages=(ca-certificates python3)
 command -v go >/dev/null || debian_packages+=(golang-go)
 
 pubsub_sources=${BASH_SOURCE[0]%/*}/pubsub

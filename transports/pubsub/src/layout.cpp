@@ -21,8 +21,8 @@ constexpr std::string_view time_label = "mailroom-time";
 // By how much Pub/Sub's clock may be ahead of ours.
 constexpr auto clock_margin = 5s;
 
-std::string now_in_digits() {
-  return std::to_string(wall_now().time_since_epoch().count());
+std::string in_digits(timestamp time) {
+  return std::to_string(time.time_since_epoch().count());
 }
 
 std::optional<timestamp> time_of(const json::object& resource) {
@@ -39,7 +39,7 @@ bool has_group(const std::set<std::string>& subscriptions) {
 void layout::create_topic(const std::string& name, instant by) {
   json::object fields;
   if (is_reply_channel(name))
-    fields["labels"] = json::object{{time_label, now_in_digits()}};
+    fields["labels"] = json::object{{time_label, in_digits(wall_now())}};
   auto made = google_.ask(google_.to("topics.create", "PUT", google_.topic(name), {}, fields), by);
   if (made.trouble == trouble::missing || made.trouble == trouble::denied)
     made = {trouble::broken, fmt::format("{} has no topic '{}'; check the project, or declare the "
@@ -277,7 +277,7 @@ void layout::share(const std::string& destination, instant by) {
     const auto copied = copy_held(destination, {google_.topic(names::topic(destination))},
                                   emptied.value_or(began), by);
     if (!emptied)
-      messages_.write_labels(holder, {}, {{std::string{time_label}, now_in_digits()}}, by);
+      messages_.write_labels(holder, {}, {{std::string{time_label}, in_digits(began)}}, by);
     else if (copied == 0)
       erase("subscriptions", holder, by);
   } catch (const needs_repair& cause) {

@@ -4,6 +4,7 @@
 
 #include <mailroom/server_access.hpp>
 
+#include <boost/algorithm/string/predicate.hpp>
 #include <boost/json/serialize.hpp>
 #include <fmt/format.h>
 
@@ -15,6 +16,15 @@ namespace {
 bool is_region(std::string_view name) {
   return !name.empty() &&
          name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string_view::npos;
+}
+
+std::optional<bool> flag_in(const url& address, std::string_view name) {
+  if (!address.query.contains(name))
+    return std::nullopt;
+  const auto value = option_of(address, name);
+  if (!boost::iequals(value, "true") && !boost::iequals(value, "false"))
+    throw usage_error{fmt::format("in '{}', {} must be true or false", address.redacted, name)};
+  return boost::iequals(value, "true");
 }
 
 trouble trouble_of(const std::string& code, int status) {
@@ -51,16 +61,17 @@ std::string name_in(std::string_view address) {
 }
 
 api::api(const url& address, const settings& from)
-    : gateway{option_of(address, "ca-file")}, region_{from.text(region_setting)} {
-  check_url(address, {"ca-file", "tls"}, "sqs://REGION or sqs://HOST:PORT");
+    : gateway{option_of(address, "ca-file")}, region_{from.text(region_setting)},
+      fifo_{flag_in(address, "fifo").value_or(false)} {
+  check_url(address, {"fifo", "tls", "ca-file"}, "sqs://REGION or sqs://HOST:PORT");
   const auto& [host, port] = address.hosts.front();
-  const auto tls = option_of(address, "tls");
-  if (!tls.empty() && (!port || (tls != "true" && tls != "false")))
-    throw usage_error{fmt::format("in '{}', tls must be true or false, and goes with "
+  const auto tls = flag_in(address, "tls");
+  if (tls && !port)
+    throw usage_error{fmt::format("in '{}', tls goes only with "
                                   "sqs://HOST:PORT",
                                   address.redacted)};
   if (port) {
-    const bool secure = tls.empty() ? !transports::is_loopback(host) : tls == "true";
+    const bool secure = tls.value_or(!transports::is_loopback(host));
     const bool needs_brackets = host.find(':') != std::string::npos;
     sqs_endpoint_ = fmt::format("http{}://{}:{}", secure ? "s" : "",
                                 needs_brackets ? '[' + host + ']' : host, *port);

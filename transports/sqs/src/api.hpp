@@ -10,7 +10,6 @@ using namespace cloud;
 using form = std::vector<std::pair<std::string, std::string>>;
 
 inline constexpr std::string_view region_setting = "mailroom.messaging.sqs.region";
-inline constexpr std::string_view fifo_setting = "mailroom.messaging.sqs.fifo";
 inline constexpr std::string_view fifo_suffix = ".fifo";
 
 /// The last part of a queue's URL, or of an ARN.
@@ -32,6 +31,7 @@ public:
   std::vector<std::string> list_queues(const std::string& prefix, instant by);
 
   const std::string& region() const { return region_; }
+  bool is_fifo() const { return fifo_; }
 
 private:
   void authorize(http::request& request, instant by) override;
@@ -44,6 +44,7 @@ private:
   std::string sqs_endpoint_;
   std::string sns_endpoint_;
   bool direct_ = false;
+  bool fifo_;
   renewing<credentials> credentials_;
   std::mutex mutex_;
   std::string url_prefix_;

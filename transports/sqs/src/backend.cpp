@@ -115,8 +115,9 @@ public:
 private:
   static void check_name(const std::string& destination) {
     if (destination.ends_with(fifo_suffix))
-      throw usage_error{fmt::format("'{}' is the name of a FIFO queue; leave out '{}', and set {}",
-                                    destination, fifo_suffix, fifo_setting)};
+      throw usage_error{fmt::format(
+          "'{}' is the name of a FIFO queue; leave out '{}', and put fifo=true in the URL",
+          destination, fifo_suffix)};
   }
 
   /// Mailroom's own queues, of the kind that this process uses.
@@ -236,15 +237,9 @@ std::optional<derived_default> region_of_the_sdks(const setting_reader&) {
 MAILROOM_BACKEND(sqs) {
   using namespace mailroom;
   transports::register_scheme("sqs", sqs::make);
-  register_settings(
-      {{.name = std::string{sqs::region_setting},
-        .default_value = "us-east-1",
-        .derive = sqs::region_of_the_sdks,
-        .derived_from = "`AWS_REGION` or `AWS_DEFAULT_REGION`",
-        .help = "The region that requests to `sqs://HOST:PORT` are signed for."},
-       {.name = std::string{sqs::fifo_setting},
-        .type = setting_type::flag,
-        .default_value = "false",
-        .help = "Use FIFO queues, which keep the order of each key and allow `ordered`. Senders "
-                "and listeners must agree."}});
+  register_settings({{.name = std::string{sqs::region_setting},
+                      .default_value = "us-east-1",
+                      .derive = sqs::region_of_the_sdks,
+                      .derived_from = "`AWS_REGION` or `AWS_DEFAULT_REGION`",
+                      .help = "The region that requests to `sqs://HOST:PORT` are signed for."}});
 }

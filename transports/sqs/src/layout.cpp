@@ -168,7 +168,10 @@ std::vector<placement> layout::declare(std::span<const group_spec> groups, insta
     for (const auto& group : groups)
       if (const auto queue = ready_queue(state, group, by))
         places.push_back(placed_in(*queue));
-    return places.size() == groups.size() ? places : add(groups, found, by);
+    if (places.size() < groups.size())
+      return add(groups, found, by);
+    share_stragglers(state, by);
+    return places;
   } catch (const needs_repair& cause) {
     // A queue that others made can be read with no rights but a reader's.
     if (!owner.empty() || found.stage != stage::direct || groups.size() > 1 ||
@@ -308,6 +311,16 @@ void layout::arrange(survey& state, std::set<std::string> queues, instant by) {
     if (!queues.contains(name))
       aws_.ask(aws_.to_sns("Unsubscribe", to.topic(), {{"SubscriptionArn", subscription}}), by)
           .value({trouble::missing});
+}
+
+void layout::share_stragglers(const survey& state, instant by) {
+  if (state.route.stage != stage::fan_out || state.subscribers.contains(state.name()) ||
+      !state.owner().empty() || !queues_.shows_some(state.route.queue, by))
+    return;
+  std::vector<std::string> lasting;
+  std::ranges::remove_copy_if(queues_in(state), std::back_inserter(lasting), is_temporary);
+  if (!lasting.empty())
+    share(state, lasting, by);
 }
 
 void layout::share(const survey& state, const std::vector<std::string>& queues, instant by) {

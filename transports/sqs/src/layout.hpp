@@ -87,6 +87,8 @@ private:
   /// Brings the subscriptions and the stage into line with the owner and these queues of groups.
   void arrange(survey& state, std::set<std::string> queues, instant by);
   void share(const survey& state, const std::vector<std::string>& queues, instant by);
+  /// Of a plain queue that no group reads: a message may have been hidden when it was emptied.
+  void share_stragglers(const survey& state, instant by);
   labels tags_of(const transports::group_spec& group) const;
 
   queue_service& queues_;

@@ -227,6 +227,13 @@ std::vector<parcel> queue_service::parcels_in(const json::object& reply,
   return parcels;
 }
 
+bool queue_service::shows_some(const std::string& queue, instant by) {
+  constexpr auto count = "ApproximateNumberOfMessages";
+  const auto got = aws_.ask(
+      aws_.to_sqs("GetQueueAttributes", queue, {{"AttributeNames", json::array{count}}}), by);
+  return number_in(text_at(object_at(got.value({trouble::missing}), "Attributes"), count)) > 0;
+}
+
 std::vector<parcel> queue_service::gather(const std::string& queue, const std::string& destination,
                                           instant by) {
   std::vector<parcel> found;
@@ -236,15 +243,10 @@ std::vector<parcel> queue_service::gather(const std::string& queue, const std::s
       std::ranges::move(parcels_in(got.value({trouble::missing}), destination),
                         std::back_inserter(found));
   };
-  const auto shows_some = [&] {
-    constexpr auto count = "ApproximateNumberOfMessages";
-    const auto got = aws_.ask(
-        aws_.to_sqs("GetQueueAttributes", queue, {{"AttributeNames", json::array{count}}}), by);
-    return number_in(text_at(object_at(got.value({trouble::missing}), "Attributes"), count)) > 0;
-  };
-  // A long poll asks all of SQS's servers, yet may come back empty. The count may be a minute old.
+  // A long poll asks all of SQS's servers, yet may come back empty.
   constexpr int tries = 3;
-  for (int tried = 0; found.empty() && tried < tries && (tried == 0 || shows_some()); ++tried)
+  for (int tried = 0; found.empty() && tried < tries && (tried == 0 || shows_some(queue, by));
+       ++tried)
     receive(patience::brief, 1);
   if (found.size() == batch_size)
     receive(patience::none, 9);

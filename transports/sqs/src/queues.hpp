@@ -40,6 +40,8 @@ public:
 
   /// Takes what `entry_for` makes.
   void send(std::span<entry> entries, instant by);
+  /// By a count that may be a minute old.
+  bool shows_some(const std::string& queue, instant by);
   api& aws() { return aws_; }
 
 private:

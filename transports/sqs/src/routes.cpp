@@ -119,7 +119,7 @@ std::string route::arn_of(const std::string& name) const {
 }
 
 layout::layout(queue_service& queues, const settings& from)
-    : queues_{queues}, aws_{queues.aws()}, names_{from.flag(fifo_setting)},
+    : queues_{queues}, aws_{queues.aws()}, names_{aws_.is_fifo()},
       lease_{transports::terms{from}.lease} {}
 
 call layout::ask_route(const std::string& queue) const {
@@ -164,9 +164,9 @@ route layout::make_route(const std::string& destination, instant by) {
   if (const auto twin = sqs::names{!names_.fifo}.plain(destination); twin != name) {
     const auto got = aws_.ask(aws_.to_sqs("GetQueueUrl", twin, {{"QueueName", twin}}), by);
     if (got.value({trouble::missing, trouble::denied}); got)
-      throw needs_repair{fmt::format("there is no queue '{}', but there is '{}'; set {} to {}, or "
-                                     "delete that queue",
-                                     name, twin, fifo_setting, !names_.fifo)};
+      throw needs_repair{fmt::format(
+          "there is no queue '{}', but there is '{}'; put fifo={} in the URL, or delete that queue",
+          name, twin, !names_.fifo)};
   }
   create_queue(name, {{std::string{destination_tag}, destination}, {std::string{made_tag}, "true"}},
                nullptr, by);

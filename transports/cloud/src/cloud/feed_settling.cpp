@@ -230,8 +230,10 @@ void feed::part_with(std::vector<held*> finished, const std::vector<held*>& retu
   for (const auto* const next : finished)
     notes_.forget(next->item.id, next->state);
   notes_.flush(by);
-  if (!gone.empty())
-    ahead_.remove_if([&](const held& next) { return gone.contains(&next); });
+  if (gone.empty())
+    return;
+  polls_.expect();
+  ahead_.remove_if([&](const held& next) { return gone.contains(&next); });
 }
 
 } // namespace mailroom::cloud

@@ -52,6 +52,7 @@ void puller::ask_for(transports::credit wanted, instant by) {
       trial.ended = steady_now();
       early_.push_back(land(trial, got));
       got.value();
+      landing_->on_reply();
     }
 
     std::size_t polls = 0;
@@ -143,7 +144,8 @@ void puller::stop() {
   // Messages in a reply that is cut off stay hidden, so a poll that has found some gets its time.
   const auto grace = std::min<duration>(100ms + remote_.gateway().round_trip() * 4, 1s);
   std::unique_lock lock{landing_->mutex};
-  landing_->landed.wait_until(lock, polls_.back()->started + grace, all_ended);
+  landing_->landed.wait_until(lock, std::max(polls_.back()->started, expected_at_) + grace,
+                              all_ended);
   std::exchange(stop_, {}).request_stop();
   landing_->landed.wait(lock, all_ended);
 }

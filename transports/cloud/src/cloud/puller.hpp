@@ -30,6 +30,8 @@ public:
   std::vector<delivered> collect();
   /// Ends the polls. What they had found is still to be collected.
   void stop();
+  /// The polls that wait are about to find something.
+  void expect() { expected_at_ = steady_now(); }
 
   bool is_polling() const { return !polls_.empty(); }
   /// A queue has gone, since the last call of `use`.
@@ -58,6 +60,7 @@ private:
   std::list<std::shared_ptr<flight>> polls_;
   std::vector<delivered> early_;
   std::stop_source stop_;
+  instant expected_at_{};
   std::size_t message_size_ = 1;
   bool misses_queue_ = false;
 };

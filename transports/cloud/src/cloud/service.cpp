@@ -57,7 +57,7 @@ void check_url(const url& address, std::initializer_list<std::string_view> optio
   for (const auto& [name, value] : address.query)
     if (std::ranges::count(options, name) == 0)
       throw usage_error{fmt::format("'{}' has the unknown option '{}'; it takes {}",
-                                    address.redacted, name, fmt::join(options, " and "))};
+                                    address.redacted, name, fmt::join(options, ", "))};
 }
 
 std::string option_of(const url& address, std::string_view name) {

@@ -1,0 +1,162 @@
+"""Pub/Sub against Google's Go client, and against the failures that pstest never has."""
+
+import base64
+import itertools
+import json
+import os
+import subprocess
+import time
+import unittest
+from typing import Any
+from urllib.parse import parse_qs
+
+from support import DEADLINE, Case, Mock, Reply, Request
+
+
+def error(number: int, status: str, message: str = "No.") -> Reply:
+    return number, {"error": {"code": number, "status": status, "message": message}}
+
+
+def output_of(*command: str, data: bytes = b"") -> bytes:
+    return subprocess.check_output(command, input=data, timeout=DEADLINE)
+
+
+def go_client(*args: str, data: bytes = b"") -> bytes:
+    return output_of(os.environ["SERVER_CONTROL"], "admin", *args, data=data)
+
+
+def from_base64url(text: str) -> bytes:
+    return base64.urlsafe_b64decode(text + "==")
+
+
+class PubSub(Case):
+    def issue(self, seconds: int = 3600) -> Reply:
+        self.secrets.append(f"t0ken-{len(self.secrets)}")
+        return 200, {"access_token": self.secrets[-1], "expires_in": seconds}
+
+    def through(self, answer: Any = lambda request: None) -> Mock:
+        """As to the service itself, with a token from a metadata server."""
+        front = self.mock(answer)
+        self.env.pop("PUBSUB_EMULATOR_HOST", None)
+        self.env["MAILROOM_MESSAGING_PUBSUB_ENDPOINT"] = front.url
+        self.env["GCE_METADATA_HOST"] = self.mock(lambda request: self.issue()).host
+        return front
+
+    def check_renewal(self, front: Mock) -> None:
+        self.mailroom("send", self.orders, "x", "--delay=2500ms")
+        first = len(front.seen)
+        self.work("true", "--idle=3s")
+        tokens = {each.headers["Authorization"] for each in front.seen[first:]}
+        self.assertGreater(len(tokens), 1)
+        self.assertLessEqual(tokens, {f"Bearer {secret}" for secret in self.secrets})
+
+    def test_key_file(self) -> None:
+        pem = output_of("openssl", "genpkey", "-quiet", "-algorithm", "RSA").decode()
+        server = self.mock(lambda request: self.issue(4))
+        key = {"type": "service_account", "client_email": "w@scratch", "token_uri": server.url}
+        front = self.through()
+        for text, cause in (("[]", "not the JSON key"), (json.dumps(key), "no RSA private_key")):
+            self.env["GOOGLE_APPLICATION_CREDENTIALS"] = self.file("key.json", text)
+            self.refused(cause)
+        self.file("key.json", "\ufeff" + json.dumps(key | {"private_key": pem}))
+        self.check_renewal(front)
+
+        (assertion,) = parse_qs(server.seen[0].body.decode())["assertion"]
+        signed, _, signature = assertion.rpartition(".")
+        command = ("openssl", "dgst", "-sha256", "-sign", self.file("key.pem", pem))
+        self.assertEqual(from_base64url(signature), output_of(*command, data=signed.encode()))
+        head, claims = (json.loads(from_base64url(part)) for part in signed.split("."))
+        self.assertEqual((head["alg"], claims["iss"]), ("RS256", "w@scratch"))
+        self.assertEqual(claims["aud"], server.url)
+        self.assertTrue(claims["iat"] < time.time() < claims["exp"] <= claims["iat"] + 3600)
+
+    def test_metadata_server(self) -> None:
+        front = self.through()
+        self.env["GCE_METADATA_HOST"] = self.mock(lambda request: (404, {})).host
+        self.refused("no Google credentials")
+        self.env["GCE_METADATA_HOST"] = self.mock(
+            lambda asked: (
+                self.issue(4) if asked.headers["Metadata-Flavor"] == "Google" else (403, {})
+            )
+        ).host
+        self.check_renewal(front)
+
+    def test_a_token_that_is_refused_is_replaced(self) -> None:
+        first = "Bearer t0ken-0"
+        expired = error(401, "UNAUTHENTICATED")
+        self.through(lambda asked: expired if asked.headers["Authorization"] == first else None)
+        self.mailroom("send", self.orders, "x")
+
+    def test_refusals_name_their_cause(self) -> None:
+        self.through(lambda asked: error(401, "UNAUTHENTICATED", asked.headers["Authorization"]))
+        self.refused("wrong or expired")
+        self.through(lambda request: error(403, "PERMISSION_DENIED"))
+        self.refused("permission denied for pubsub.topics.publish")
+        self.through(lambda request: error(404, "NOT_FOUND"))
+        self.refused("check the project")
+        self.refused("too large for Pub/Sub", "send", self.orders, data=b"x" * 8_000_000)
+        self.refused("lease", "listen", self.orders, "--set=mailroom.messaging.lease=11m")
+
+    def test_messages_to_and_from_the_go_client(self) -> None:
+        go_client("subscribe", self.orders, self.orders + "-sub")
+        self.mailroom("send", self.orders, "--key=ada", "--header=trace=t1", data=b"\x00\xff")
+        got = json.loads(go_client("receive", self.orders + "-sub", "1"))
+        self.assertEqual((got["Data"], got["OrderingKey"]), ("AP8=", "ada"))
+        self.assertEqual(got["Attributes"]["trace"], "t1")
+
+        sent = {"Data": "aGk=", "Attributes": {"a": "b"}, "OrderingKey": "bob"}
+        go_client("publish", self.orders, data=json.dumps(sent).encode())
+        (got,) = self.take(1, self.orders + "-sub")
+        self.assertEqual((got["payload"], got["headers"], got["key"]), ("hi", {"a": "b"}, "bob"))
+
+    def test_awkward_message(self) -> None:
+        self.check_awkward_message()
+
+    def test_ordered_attempts_across_processes(self) -> None:
+        self.check_ordered_attempts_across_processes()
+
+    def test_subscriptions_do_not_expire(self) -> None:
+        front = self.through()
+        self.mailroom("declare", self.orders)
+        made = [r for r in front.seen if r.method == "PUT" and "/subscriptions/" in r.path]
+        self.assertEqual({str(json.loads(r.body)["expirationPolicy"]) for r in made}, {"{}"})
+
+    def test_a_long_delay_is_never_early(self) -> None:
+        self.mailroom("declare", self.orders)
+        front = self.through()
+        self.mailroom("send", self.orders, "x", "--delay=30d")
+        self.assertEqual(self.work("echo early", "--idle=1500ms"), "")
+        self.assertTrue(any(b'"ackDeadlineSeconds":600' in each.body for each in front.seen))
+
+    def test_failures_in_passing_lose_and_repeat_nothing(self) -> None:
+        turns = {name: itertools.count() for name in ("publish", "pull", "acknowledge")}
+
+        def flaky(request: Request) -> Reply | None:
+            if request.action not in turns:
+                return None
+            empty = (200, {}) if request.action == "pull" else (502, b"oops")
+            return [error(429, "RESOURCE_EXHAUSTED"), empty, None][next(turns[request.action]) % 3]
+
+        self.mailroom("declare", self.orders)
+        self.through(flaky)
+        payloads = sorted(f"m{n}" for n in range(5))
+        self.mailroom("send", self.orders, "--lines", data="\n".join(payloads).encode())
+        self.assertEqual(sorted(got["payload"] for got in self.take(5)), payloads)
+
+    def test_a_process_that_may_create_nothing(self) -> None:
+        denied = error(403, "PERMISSION_DENIED")
+        self.mailroom("declare", self.orders)
+        self.through(lambda request: denied if request.method == "PUT" else None)
+        self.refused("no subscription would keep", "send", self.orders + "-other", "x")
+        self.mailroom("send", self.orders, "x")
+        # The roles of a publisher and a subscriber, and no viewer's.
+        self.through(lambda request: None if request.method == "POST" else denied)
+        self.work("exit 65", "--idle=2s")
+
+        polls = itertools.count()
+        self.through(lambda r: (200, {}) if r.action == "pull" and next(polls) < 2 else None)
+        self.assertIn("exit status 65", self.mailroom("dlq", "list", self.orders))
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,280 @@
+"""SQS against botocore, and against the failures that moto never has."""
+
+import itertools
+import json
+import re
+import time
+import unittest
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from urllib.parse import parse_qs
+
+import boto3
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
+from support import Case, Mock, Reply, Request
+
+sqs = boto3.client("sqs")
+
+
+def error(code: str, message: str = "No.", status: int = 400) -> Reply:
+    return status, {"__type": f"com.amazonaws.sqs#{code}", "message": message}
+
+
+def key_of(request: Request) -> str:
+    return request.headers["Authorization"].partition("Credential=")[2].partition("/")[0]
+
+
+class Sqs(Case):
+    def through(self, answer: Any = lambda request: None) -> Mock:
+        front = self.mock(answer)
+        self.env |= {"MAILROOM_MESSAGING_URL": "sqs://us-east-1", "AWS_ENDPOINT_URL": front.url}
+        return front
+
+    def without_keys(self) -> None:
+        del self.env["AWS_ACCESS_KEY_ID"], self.env["AWS_SECRET_ACCESS_KEY"]
+
+    def issue(self, seconds: int = 3600) -> dict[str, str]:
+        number = len(self.secrets) // 2
+        self.secrets += [f"s3cret/{number}", f"t0ken+{number}"]
+        end = datetime.now(UTC) + timedelta(seconds=seconds)
+        return {
+            "AccessKeyId": f"key{number}",
+            "SecretAccessKey": self.secrets[-2],
+            "Token": self.secrets[-1],
+            "Expiration": end.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        }
+
+    def check_signatures(self, front: Mock) -> None:
+        self.assertTrue(front.seen)
+        for seen in front.seen:
+            if "Authorization" not in seen.headers:
+                continue
+            number = key_of(seen).removeprefix("key")
+            scope, names, signature = re.findall("=([^,]+)", seen.headers["Authorization"])
+            self.assertLessEqual({"host", "x-amz-security-token"}, set(names.split(";")))
+            self.assertEqual(seen.headers["X-Amz-Security-Token"], f"t0ken+{number}")
+            signed = {name: seen.headers[name] for name in names.split(";")}
+            request = AWSRequest("POST", front.url + seen.path, signed, seen.body)
+            request.context["timestamp"] = seen.headers["X-Amz-Date"]
+            keys = Credentials(key_of(seen), f"s3cret/{number}")
+            signer = SigV4Auth(keys, scope.split("/")[3], "us-east-1")
+            text = signer.string_to_sign(request, signer.canonical_request(request))
+            self.assertEqual(signature, signer.signature(text, request))
+
+    def check_renewal(self, front: Mock) -> None:
+        """Credentials that last 4 s are renewed after 2, and nothing has refused them."""
+        self.mailroom("send", self.orders, "x", "--delay=2500ms")
+        first = len(front.seen)
+        self.mailroom("work", self.orders, "--idle=3s", "--", "true")
+        keys = {key_of(each) for each in front.seen[first:] if "Authorization" in each.headers}
+        self.assertGreater(len(keys), 1)
+        self.check_signatures(front)
+
+    def test_signatures_of_sqs_and_sns_are_botocores(self) -> None:
+        front, keys = self.through(), self.issue()
+        self.env["AWS_ACCESS_KEY_ID"] = keys["AccessKeyId"]
+        self.env["AWS_SECRET_ACCESS_KEY"] = keys["SecretAccessKey"]
+        self.env["AWS_SESSION_TOKEN"] = keys["Token"]
+        self.mailroom("declare", self.orders, "--group=g")
+        self.mailroom("send", self.orders, "a+b & é")
+        self.assertTrue(any(b"PublishBatch" in each.body for each in front.seen))
+        self.check_signatures(front)
+
+    def test_web_identity(self) -> None:
+        def sts(request: Request) -> Reply | None:
+            if b"AssumeRoleWithWebIdentity" not in request.body:
+                return None
+            self.assertEqual(parse_qs(request.body.decode())["WebIdentityToken"], ["j.w+t"])
+            keys = "".join(f"<{k}>{v}</{k}>" for k, v in self.issue(4).items())
+            keys = keys.replace("Token>", "SessionToken>")
+            result = "AssumeRoleWithWebIdentityResult"
+            return 200, f"<R><{result}><Credentials>{keys}</Credentials></{result}></R>".encode()
+
+        self.without_keys()
+        self.env["AWS_WEB_IDENTITY_TOKEN_FILE"] = self.file("token", "j.w+t\n")
+        self.env["AWS_ROLE_ARN"] = "arn:aws:iam::123456789012:role/worker"
+        self.check_renewal(self.through(sts))
+
+    def test_container(self) -> None:
+        agent = self.mock(
+            lambda asked: (
+                (200, self.issue(4)) if asked.headers["Authorization"] == "pass" else (401, {})
+            )
+        )
+        self.without_keys()
+        self.env["AWS_CONTAINER_CREDENTIALS_FULL_URI"] = agent.url + "/v1"
+        self.refused("container.*401")
+        self.env["AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"] = self.file("token", "pass\r\n")
+        self.check_renewal(self.through())
+
+    def test_instance(self) -> None:
+        def metadata(asked: Request) -> Reply:
+            if (asked.method, asked.path) == ("PUT", "/latest/api/token"):
+                return 200, b"session"
+            if asked.headers["X-aws-ec2-metadata-token"] != "session":
+                return 401, {}
+            return 200, self.issue(4) if asked.path.endswith("/role") else b"role\n"
+
+        instance = self.mock(metadata)
+        self.without_keys()
+        self.env["AWS_EC2_METADATA_SERVICE_ENDPOINT"] = instance.url
+        self.refused("no AWS credentials")
+        self.assertFalse(instance.seen)
+        self.env["AWS_EC2_METADATA_DISABLED"] = "false"
+        self.check_renewal(self.through())
+
+    def test_shared_file(self) -> None:
+        front = self.through()
+        self.issue()
+        self.without_keys()
+        self.env["AWS_SHARED_CREDENTIALS_FILE"] = self.file(
+            "credentials",
+            "\ufeff[work]\r\n# old\r\nAWS_ACCESS_KEY_ID = key0\r\n\r\naws_session_token=t0ken+0\r\n"
+            "aws_secret_access_key=s3cret/0\r\n[other]\r\nrole_arn=x\r\naws_access_key_id=no\r\n",
+        )
+        for profile, cause in (("absent", "AWS_PROFILE"), ("other", "role_arn")):
+            self.env["AWS_PROFILE"] = profile
+            self.refused(cause)
+        self.env["AWS_PROFILE"] = "work"
+        self.mailroom("send", self.orders, "x")
+        self.check_signatures(front)
+
+    def test_refusals_name_their_cause(self) -> None:
+        self.env["AWS_SESSION_TOKEN"] = self.issue()["Token"]
+        for reply, cause in (
+            (
+                error("ExpiredToken", "t0ken+0 has expired"),
+                "AWS_ACCESS_KEY_ID are wrong or expired",
+            ),
+            (error("SignatureDoesNotMatch", "Scope it to a valid region.", 403), "'us-east-1'"),
+            (error("AccessDenied", status=403), "permission denied for sqs:GetQueueUrl"),
+            ((200, b"<html>Sign in</html>"), "no reply of SQS"),
+        ):
+            self.through(lambda request, reply=reply: reply)
+            self.refused(cause)
+        self.refused("too large for SQS", "send", self.orders, data=b"x" * (1 << 20))
+        self.refused("fifo=true", "send", "orders.fifo", "x")
+
+    def test_fifo_and_standard_do_not_miss_each_other_in_silence(self) -> None:
+        self.mailroom("declare", self.orders)
+        self.env["MAILROOM_MESSAGING_URL"] += "?fifo=true"
+        self.refused("put fifo=false in the URL")
+
+    def test_messages_to_and_from_boto3(self) -> None:
+        queue = sqs.create_queue(QueueName=self.orders)["QueueUrl"]
+        self.mailroom("send", self.orders, "thé <&>\r\n", "--header=trace=t1")
+        got = sqs.receive_message(QueueUrl=queue, MessageAttributeNames=["All"])["Messages"][0]
+        self.assertEqual(got["Body"], "thé <&>\r\n")
+        self.assertEqual(got["MessageAttributes"]["trace"]["StringValue"], "t1")
+        sqs.delete_message(QueueUrl=queue, ReceiptHandle=got["ReceiptHandle"])
+
+        attributes = {"n": {"DataType": "Number", "StringValue": "7"}}
+        attributes["b"] = {"DataType": "Binary", "BinaryValue": "raw"}
+        sent = sqs.send_message(QueueUrl=queue, MessageBody="back", MessageAttributes=attributes)
+        said = self.work("cat; echo $MAILROOM_MESSAGE_ID $MAILROOM_MESSAGE_HEADERS", "--idle=2s")
+        self.assertEqual(said, f'back{sent["MessageId"]} {{"b":"raw","n":"7"}}\n')
+
+    def test_two_applications_never_split_a_queue(self) -> None:
+        sqs.create_queue(QueueName=self.orders)
+        for name in ("shipping", "billing"):
+            self.mailroom("declare", self.orders, f"--set=mailroom.application.name={name}")
+        # The second is more than SNS takes.
+        self.mailroom("send", self.orders, "--lines", data=b"a\n" + b"b" * 300_000)
+        for name in ("shipping", "billing"):
+            self.assertEqual({got["payload"][0] for got in self.take(2, name)}, {"a", "b"})
+
+    def test_awkward_message(self) -> None:
+        self.env["MAILROOM_MESSAGING_URL"] += "?fifo=true"
+        self.mailroom("declare", self.orders, "--group=mailroom")
+        self.check_awkward_message()
+
+    def test_ordered_attempts_across_processes(self) -> None:
+        self.env["MAILROOM_MESSAGING_URL"] += "?fifo=true"
+        self.check_ordered_attempts_across_processes()
+
+    def test_fifo_keeps_an_id_that_is_sent_twice(self) -> None:
+        self.env["MAILROOM_MESSAGING_URL"] += "?fifo=true"
+        self.mailroom("declare", self.orders)
+        for _ in range(2):
+            self.mailroom("send", self.orders, "x", "--id=same", "--key=k")
+        self.assertEqual(len(self.take(2)), 2)
+
+    def test_a_long_delay_is_never_early(self) -> None:
+        def no_delay(request: Request) -> Reply | None:
+            if request.action != "SendMessageBatch":
+                return None
+            fields = json.loads(request.body)
+            self.assertEqual(fields["Entries"][0].pop("DelaySeconds"), 900)
+            return request.forward(fields)
+
+        self.mailroom("declare", self.orders)
+        front = self.through(no_delay)
+        self.mailroom("send", self.orders, "x", "--delay=30d")
+        self.assertEqual(self.work("echo early", "--idle=1500ms"), "")
+        self.assertTrue(any(b'"VisibilityTimeout":21600' in each.body for each in front.seen))
+
+    def test_failures_in_passing_lose_and_repeat_nothing(self) -> None:
+        turns = {name: itertools.count() for name in ("SendMessageBatch", "DeleteMessageBatch")}
+        polls = itertools.count()
+
+        def flaky(request: Request) -> Reply | None:
+            if request.action == "ReceiveMessage":
+                return [(200, {}), (503, b""), None, None][next(polls) % 4]
+            if request.action not in turns:
+                return None
+            turn, fields = next(turns[request.action]) % 4, json.loads(request.body)
+            if turn < 2:
+                return [error("RequestThrottled"), (500, b"oops")][turn]
+            if len(fields["Entries"]) == 1:
+                return None
+            failed = {"Id": fields["Entries"].pop()["Id"], "SenderFault": False, "Code": "Internal"}
+            return 200, json.loads(request.forward(fields)[1]) | {"Failed": [failed]}
+
+        self.mailroom("declare", self.orders)
+        self.through(flaky)
+        payloads = sorted(f"m{n}" for n in range(25))
+        self.mailroom("send", self.orders, "--lines", data="\n".join(payloads).encode())
+        self.assertEqual(sorted(got["payload"] for got in self.take(25)), payloads)
+        queue = sqs.get_queue_url(QueueName=self.orders)["QueueUrl"]
+        left = sqs.get_queue_attributes(QueueUrl=queue, AttributeNames=["All"])["Attributes"]
+        self.assertEqual({n for name, n in left.items() if "NumberOf" in name}, {"0"})
+
+    def test_a_process_that_may_create_nothing(self) -> None:
+        def restricted(request: Request) -> Reply | None:
+            writes = request.action.startswith(("Create", "Set", "Tag", "Untag"))
+            if writes or re.match(b"Action=(Create|Subscribe)", request.body):
+                return error("AccessDenied", status=403)
+            return None
+
+        self.mailroom("declare", self.orders, "--group=g")
+        self.through(restricted)
+        self.refused("has no queue.*sqs:CreateQueue", "send", self.orders + "-other", "x")
+        self.mailroom("send", self.orders, "x")
+        self.work("exit 65", "--group=g", "--idle=2s")
+
+        polls = itertools.count()
+        self.through(
+            lambda r: (200, {}) if r.action == "ReceiveMessage" and not next(polls) else None
+        )
+        self.assertIn("exit status 65", self.mailroom("dlq", "list", self.orders))
+
+    def test_what_a_dead_watcher_left_is_removed(self) -> None:
+        self.mailroom("declare", self.orders)
+        self.through(lambda r: error("AccessDenied") if r.action == "DeleteQueue" else None)
+        self.run_command("listen", self.orders, "--idle=100ms")
+
+        def watchers() -> list[str]:
+            urls = sqs.list_queues(QueueNamePrefix="mailroom-tmp-").get("QueueUrls", [])
+            return [u for u in urls if self.orders in str(sqs.list_queue_tags(QueueUrl=u))]
+
+        (left,) = watchers()
+        sqs.tag_queue(QueueUrl=left, Tags={"mailroom-expires-at": str(int(time.time()))})
+        self.through()
+        self.work("true", "--idle=1s")
+        self.assertEqual(watchers(), [])
+
+
+if __name__ == "__main__":
+    unittest.main()

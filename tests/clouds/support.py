@@ -1,0 +1,156 @@
+"""Runs the mailroom command, and loopback mocks between it and an emulator."""
+
+import contextlib
+import http.client
+import json
+import os
+import subprocess
+import tempfile
+import threading
+import unittest
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from email.message import Message
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+DEADLINE = 60
+Reply = tuple[int, Any]  # The body is bytes, or what JSON can hold.
+
+
+@dataclass
+class Request:
+    method: str
+    path: str
+    headers: Message
+    body: bytes
+
+    @property
+    def action(self) -> str:
+        """Of SQS, or the verb of Pub/Sub."""
+        return self.headers.get("X-Amz-Target", self.path).replace(":", ".").rpartition(".")[2]
+
+    def forward(self, fields: Any = None) -> Reply:
+        """To the emulator, with these fields in place of its own."""
+        body = self.body if fields is None else json.dumps(fields).encode()
+        headers = dict(self.headers.items()) | {"Content-Length": str(len(body))}
+        link = http.client.HTTPConnection("127.0.0.1", int(os.environ["SERVER_PORT"]))
+        with contextlib.closing(link):
+            link.request(self.method, self.path, body, headers)
+            reply = link.getresponse()
+            return reply.status, reply.read()
+
+
+class Mock(ThreadingHTTPServer):
+    """Answers as a function says, or else as the emulator does."""
+
+    request_queue_size = 256
+
+    def __init__(self, answer: Callable[[Request], Reply | None]) -> None:
+        self.seen: list[Request] = []
+        seen = self.seen
+
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
+
+            def log_message(self, format: str, *args: Any) -> None:
+                pass
+
+            def serve(self) -> None:
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                request = Request(self.command, self.path, self.headers, body)
+                seen.append(request)
+                status, reply = answer(request) or request.forward()
+                reply = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
+                with contextlib.suppress(ConnectionError):
+                    self.send_response(status)
+                    self.send_header("Content-Length", str(len(reply)))
+                    self.end_headers()
+                    self.wfile.write(reply)
+
+        for method in ("GET", "PUT", "POST", "PATCH", "DELETE"):
+            setattr(Handler, f"do_{method}", Handler.serve)
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.host = f"127.0.0.1:{self.server_port}"
+        self.url = f"http://{self.host}"
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+
+class Case(unittest.TestCase):
+    """What must hold on both services is here, and runs in each one's subclass."""
+
+    def setUp(self) -> None:
+        self.orders = f"orders-{uuid.uuid4().hex[:12]}"
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.env = dict(os.environ) | {
+            "HOME": str(self.folder),
+            "MAILROOM_APPLICATION_NAME": "mailroom",
+            "MAILROOM_LOG_LEVEL": "debug",
+            "MAILROOM_MESSAGING_TIMEOUT": "30s",
+        }
+        self.secrets: list[str] = []
+
+    def mock(self, answer: Callable[[Request], Reply | None]) -> Mock:
+        made = self.enterContext(Mock(answer))
+        self.addCleanup(made.shutdown)
+        return made
+
+    def file(self, name: str, text: str) -> str:
+        (self.folder / name).write_bytes(text.encode())
+        return str(self.folder / name)
+
+    def run_command(self, *args: str, data: bytes = b"") -> tuple[int, str, str]:
+        ended = subprocess.run(
+            [os.environ["PROGRAM_UNDER_TEST"], *args],
+            input=data,
+            env=self.env,
+            cwd=self.folder,
+            capture_output=True,
+            timeout=DEADLINE,
+            check=False,
+        )
+        out, err = ended.stdout.decode(), ended.stderr.decode()
+        for secret in self.secrets:
+            self.assertNotIn(secret, out + err)
+        return ended.returncode, out, err
+
+    def mailroom(self, *args: str, data: bytes = b"") -> str:
+        status, out, err = self.run_command(*args, data=data)
+        self.assertEqual(status, 0, err)
+        return out
+
+    def refused(self, cause: str, *args: str, data: bytes = b"") -> None:
+        status, _, err = self.run_command(*(args or ("send", self.orders, "x")), data=data)
+        self.assertNotEqual(status, 0)
+        self.assertRegex(err, cause)
+
+    def take(self, count: int, group: str = "mailroom") -> list[Any]:
+        out = self.mailroom("listen", self.orders, "--group", group, f"--count={count}", "--json")
+        return [json.loads(line) for line in out.splitlines()]
+
+    def work(self, script: str, *options: str) -> str:
+        return self.run_command("work", self.orders, *options, "--", "sh", "-c", script)[1]
+
+    def check_awkward_message(self) -> None:
+        headers = {f"h{n}": "v" for n in range(120)} | {"goog": "", "AWS.x y": "é" * 900}
+        options = [f"--header={name}={value}" for name, value in headers.items()]
+        key = "~ключ " * 200
+        self.mailroom("send", self.orders, "--key", key, *options, data=b"\x00\xff")
+        self.mailroom("send", self.orders, "--id", "empty", "")
+        full, empty = sorted(self.take(2), key=lambda got: got["id"])
+        self.assertEqual((full["headers"], full["key"]), (headers, key))
+        self.assertEqual((full["payload_base64"], empty["payload"]), ("AP8=", ""))
+
+    def check_ordered_attempts_across_processes(self) -> None:
+        self.env["MAILROOM_MESSAGING_RETRY_BACKOFF"] = "1s"
+        self.mailroom("declare", self.orders)
+        self.mailroom("send", self.orders, "--lines", "--key-field=k", data=b'{"k":1}\n{"k":"1"}\n')
+        fail = "echo $(cat) $MAILROOM_MESSAGE_ATTEMPT; exit 1"
+        said: list[str] = []
+        while "".join(said).count("\n") < 4 and len(said) < 60:
+            said.append(self.work(fail, "--ordered", "--idle=600ms"))
+        expected = ['{"k":1} 1', '{"k":1} 2', '{"k":1} 3', '{"k":"1"} 1']
+        self.assertEqual("".join(said).splitlines()[:4], expected)
