@@ -6,6 +6,7 @@ of a long poll itself. It also enforces some documented rules that moto does not
 """
 
 import contextlib
+import copy
 import functools
 import json
 import re
@@ -41,7 +42,7 @@ def visible_in(queue: Any) -> Iterator[Any]:
 
 
 def speed_up() -> None:
-    """moto counts a whole queue several times for each message that it sends or receives."""
+    """moto counts a whole queue, and copies much, for each message that it handles."""
     get_attributes = sqs.SQSBackend.get_queue_attributes
 
     def with_counts(backend: Any, name: str, wanted: list[str]) -> Any:
@@ -58,6 +59,10 @@ def speed_up() -> None:
         setattr(sqs.Queue, name, 0)
     sqs.SQSBackend.get_queue_attributes = with_counts
     sqs.Queue.messages = property(visible_in)
+    sqs.deepcopy = copy.copy
+    sqs.Message.had_receipt_handle = lambda message, handle: (
+        handle == message.receipt_handle or handle in message._old_receipt_handles
+    )
     responses.method_names_from_class = functools.cache(responses.method_names_from_class)
 
 

@@ -35,8 +35,9 @@ void feed::prepare(const transports::exchange_request& request, instant by) {
   lost_.clear();
   hungry_ = request.fetch.messages > 0;
   const bool has_notice = request.notice != transports::notice::none;
-  // First, or they would take what is about to be released.
-  if (has_notice)
+  // A poll that is cut off may still take messages, so at a pause they run on, and what they bring
+  // goes back. At the end they stop first, or they would take what is about to be released.
+  if (request.notice == transports::notice::leave)
     polls_.stop();
   paused_ = has_notice || (paused_ && !hungry_);
 

@@ -100,7 +100,9 @@ delivered puller::land(const flight& ended, const answer& got) {
   misses_queue_ = misses_queue_ || got.trouble == trouble::missing;
   if (const auto found = sources_.find(ended.queue); found != sources_.end()) {
     auto& from = found->second;
-    const bool full = parcels.size() >= std::min<std::size_t>(ended.asked, 10);
+    // More polls of a service that is this slow would only let their messages lapse on the way.
+    const bool is_quick = ended.ended - ended.started < duration{lease_} / 8;
+    const bool full = is_quick && parcels.size() >= std::min<std::size_t>(ended.asked, 10);
     from.width = full ? std::min(from.width + 1, remote_.limits().most_polls)
                       : (parcels.empty() ? 1 : (from.width + 1) / 2);
     from.failed = !got;
