@@ -52,6 +52,7 @@ void puller::ask_for(transports::credit wanted, instant by) {
       trial.ended = steady_now();
       early_.push_back(land(trial, got));
       got.value();
+      landing_->on_reply();
     }
 
     std::size_t polls = 0;
@@ -99,7 +100,9 @@ delivered puller::land(const flight& ended, const answer& got) {
   misses_queue_ = misses_queue_ || got.trouble == trouble::missing;
   if (const auto found = sources_.find(ended.queue); found != sources_.end()) {
     auto& from = found->second;
-    const bool full = parcels.size() >= std::min<std::size_t>(ended.asked, 10);
+    // More polls of a service that is this slow would only let their messages lapse on the way.
+    const bool is_quick = ended.ended - ended.started < duration{lease_} / 8;
+    const bool full = is_quick && parcels.size() >= std::min<std::size_t>(ended.asked, 10);
     from.width = full ? std::min(from.width + 1, remote_.limits().most_polls)
                       : (parcels.empty() ? 1 : (from.width + 1) / 2);
     from.failed = !got;
@@ -143,7 +146,8 @@ void puller::stop() {
   // Messages in a reply that is cut off stay hidden, so a poll that has found some gets its time.
   const auto grace = std::min<duration>(100ms + remote_.gateway().round_trip() * 4, 1s);
   std::unique_lock lock{landing_->mutex};
-  landing_->landed.wait_until(lock, polls_.back()->started + grace, all_ended);
+  landing_->landed.wait_until(lock, std::max(polls_.back()->started, expected_at_) + grace,
+                              all_ended);
   std::exchange(stop_, {}).request_stop();
   landing_->landed.wait(lock, all_ended);
 }
