@@ -155,6 +155,9 @@ TEST_CASE_METHOD(sandbox, "rule 9: ordered holds across instances that are kille
   const auto listening = peer({"listen", "obey", "parallel", "ordered"},
                               {{"messaging.lease", "1s"}, {"messaging.db.poll", "20ms"}});
   app app{with()};
+  // Otherwise the backlog would be copied to the group while two peers race to declare it.
+  if (!can().late_groups)
+    app.declare(orders);
   app.send_batch(orders, interleaved(keys, 10));
   for (int life = 0; life < 2; ++life) {
     process first{listening};

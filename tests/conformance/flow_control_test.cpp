@@ -192,10 +192,14 @@ TEST_CASE_METHOD(sandbox, "payloads worth it are compressed, and any receiver re
   std::string noise(5000, '\0');
   std::ranges::generate(noise, std::mt19937{1});
   const texts payloads{wordy, noise, std::string(100, 'a'), ""};
-  const send_options options{.key = "ada", .headers = {{"source", "till"}}, .id = "one"};
+  send_options options{.headers = {{"source", "till"}}, .id = "one"};
   app sender{with({{"messaging.destinations." + orders + ".compression", "zstd"}})};
-  for (const auto& payload : payloads)
+  // A key each, since a queue may show only the first message of one.
+  const auto key_of = [](std::string_view payload) { return std::to_string(payload.size()); };
+  for (const auto& payload : payloads) {
+    options.key = key_of(payload);
     sender.send(orders, payload, options);
+  }
   auto stored = kept();
   const auto frame = std::ranges::find_if(
       stored, [&](const auto& next) { return std::ranges::count(payloads, next) == 0; });
@@ -211,7 +215,7 @@ TEST_CASE_METHOD(sandbox, "payloads worth it are compressed, and any receiver re
   CHECK_THAT(payloads_of(seen.wait_for_count(4)), in_turn(payloads));
   for (const auto& received : seen.items()) {
     CHECK(received.headers() == options.headers);
-    CHECK(received.key() == "ada");
+    CHECK(received.key() == key_of(received.payload()));
     CHECK(received.id() == "one");
     CHECK(received.destination() == orders);
   }

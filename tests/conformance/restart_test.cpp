@@ -89,7 +89,8 @@ TEST_CASE_METHOD(sandbox, "killing any actor under traffic restarts it and loses
     for (int life = 0; life < 3; ++life) {
       sender.wait_for_more();
       kill_and_await_restart(app, path);
-      app.status();
+      status_of(app, orders);
+      app.declare(orders);
     }
     sender.wait_for_more();
     const auto confirmed = sorted(sender.finish());

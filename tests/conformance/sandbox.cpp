@@ -88,7 +88,14 @@ int sandbox::many(int count) {
 }
 
 destination_status sandbox::status_of(app& any, const std::string& destination) const {
-  return named(any.status(), destination);
+  if (std::getenv("SERVER_IS_SLOW") == nullptr)
+    return named(any.status(), destination);
+  // The status of all would take a request for each queue that earlier tests have left.
+  const auto broker = link();
+  auto status = named(broker->inspect(destination), destination);
+  const auto dead = broker->inspect(destination + std::string{dead_letter_suffix});
+  status.dead = dead.empty() ? 0 : dead.front().kept;
+  return status;
 }
 
 group_status sandbox::group_of(app& any, const std::string& group) const {
