@@ -49,7 +49,7 @@ need_packages() {
   fi
 
   echo "Installing ${missing[*]}" >&2
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120)
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600)
   # One broken source of someone else's fails the update, though Debian's own lists have arrived.
   as_root "${apt[@]}" update >&2 || true
   apt+=(--yes --no-install-recommends --no-remove)
