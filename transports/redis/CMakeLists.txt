@@ -1,6 +1,6 @@
 mailroom_add_backend(redis)
 target_link_libraries(mailroom_redis PRIVATE
-  Hiredis::hiredis OpenSSL::SSL Boost::json Threads::Threads)
+  mailroom::net Hiredis::hiredis OpenSSL::SSL Boost::json Threads::Threads)
 
 # Each Lua file becomes a constant of lua_sources.hpp, named after it.
 file(GLOB lua_files CONFIGURE_DEPENDS src/*/lua/*.lua)

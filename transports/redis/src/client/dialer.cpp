@@ -52,11 +52,10 @@ std::vector<address> dialer::hosts() const {
   return all;
 }
 
-std::optional<tls_files> dialer::tls() const {
+std::optional<net::tls_files> dialer::tls() const {
   if (access_.address().scheme != "rediss")
     return std::nullopt;
-  return tls_files{access_.readable_file("ca-file"), access_.readable_file("cert-file"),
-                   access_.readable_file("key-file")};
+  return net::tls_files{access_};
 }
 
 std::unique_ptr<link> dialer::open(const address& peer, std::vector<std::stop_token> stops,

@@ -23,7 +23,7 @@ public:
                                       instant deadline) const;
 
 private:
-  std::optional<tls_files> tls() const;
+  std::optional<net::tls_files> tls() const;
 
   transports::server_access access_;
   std::string database_;

@@ -2,6 +2,7 @@
 
 #include <mailroom/clock.hpp>
 #include <mailroom/duration.hpp>
+#include <mailroom/net/tls.hpp>
 
 #include <compare>
 #include <cstdint>
@@ -22,17 +23,10 @@ struct address {
   friend auto operator<=>(const address&, const address&) = default;
 };
 
-/// Each path may be empty.
-struct tls_files {
-  std::string ca;
-  std::string certificate;
-  std::string key;
-};
-
 struct socket_options {
   address peer;
   std::string name; // For errors, such as "Redis at HOST:PORT".
-  std::optional<tls_files> tls;
+  std::optional<net::tls_files> tls;
   std::vector<std::stop_token> stops; // Any of them ends every wait, with `unavailable`.
 };
 
