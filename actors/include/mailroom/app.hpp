@@ -102,8 +102,8 @@ public:
   void request_then(std::string_view destination, const T& value, const request_options& options,
                     reply_callback then) {
     std::string scratch;
-    start_request(destination, detail::payload_of(value, scratch, max_depth()), options,
-                  std::move(then), detail::patience::none);
+    const std::string_view payload = detail::payload_of(value, scratch, max_depth());
+    start_request(destination, payload, options, std::move(then), detail::patience::none);
   }
 
   /// Sends values, or `outgoing{value, options}`, in order. A long batch goes in parts of a few

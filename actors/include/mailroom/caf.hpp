@@ -53,10 +53,10 @@ listener listen(app& owner, std::string_view destination, const listen_options& 
 /// Also supervises the actor, which is `spawn(behavior, arguments...)`, under the given id.
 template <class Behavior, class... Arguments>
 listener listen(app& owner, std::string_view destination, const listen_options& options,
-                std::string id, Behavior behavior, Arguments... arguments) {
+                const std::string& id, Behavior behavior, Arguments... arguments) {
   return listen<caf::infer_handle_from_fun_t<Behavior>>(
       owner, destination, options,
-      supervise(owner, {.id = std::move(id), .start = [=](const child_context& context) {
+      supervise(owner, {.id = id, .start = [=](const child_context& context) {
                           return context.spawn(behavior, arguments...);
                         }}));
 }

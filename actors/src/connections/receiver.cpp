@@ -55,11 +55,20 @@ private:
   struct client {
     caf::actor listener;
     transports::exchange_request request;
+    transports::credit parked{}; // A fetch that waits for the waker, so reports go without it.
     bool fetch_due = false;
     bool told_idle = false;
+    bool drained = false; // Since its last fetch, so another would find nothing.
 
     bool has_report() const { return holds_report(request); }
     bool fetching() const { return request.fetch.messages > 0; }
+
+    void stir() {
+      fetch_due = true;
+      drained = false;
+      if (parked.messages > 0)
+        request.fetch = std::exchange(parked, {});
+    }
   };
 
   void accept(exchange_asked& asked) {
@@ -74,11 +83,13 @@ private:
       from.request.notice = asked.request.notice;
     }
     if (asked.request.fetch.messages > 0) {
-      from.request.fetch = asked.request.fetch;
-      from.fetch_due = true;
-      from.told_idle = false;
-    } else if (asked.cancel_fetch && from.fetching()) {
-      from.request.fetch = {};
+      (from.drained ? from.parked : from.request.fetch) = asked.request.fetch;
+      from.fetch_due = !from.drained;
+      from.told_idle = from.drained;
+      if (from.drained)
+        post(from.listener, exchange_answered{.found_nothing = true});
+    } else if (asked.cancel_fetch && (from.fetching() || from.parked.messages > 0)) {
+      from.request.fetch = from.parked = {};
       post(from.listener, exchange_answered{.fetch_done = true});
     }
     schedule();
@@ -88,9 +99,10 @@ private:
     for (auto& [id, next] : clients_) {
       if (destination.empty()) {
         post(next.listener, exchange_answered{.renew_now = true});
-      } else if (next.fetching() && next.request.subscription->group.destination == destination) {
-        next.fetch_due = true;
-        schedule();
+      } else if (next.request.subscription->group.destination == destination) {
+        next.stir();
+        if (next.fetching())
+          schedule();
       }
     }
   }
@@ -109,7 +121,7 @@ private:
     if (!link_.connected()) {
       declared_additions_ = 0;
       for (auto& [id, next] : clients_)
-        next.fetch_due = true;
+        next.stir();
     }
     const bool was_down = link_.down();
     const auto failure =
@@ -173,6 +185,7 @@ private:
 
   void answer(client& to, transports::exchange_reply reply, instant asked_at) {
     tell_delayer(reply.next_due);
+    to.drained = to.drained || reply.drained;
     exchange_answered answered{.asked_at = asked_at,
                                .report_done = to.has_report(),
                                .fetch_done = !reply.messages.empty()};

@@ -138,6 +138,7 @@ struct exchange_reply {
   bool more = false;                // An empty fetch is worth repeating at once.
   std::optional<duration> next_due; // Of the messages that this exchange set waiting.
   std::int64_t duplicates = 0;      // That the inbox acknowledged in place of a listener.
+  bool drained = false;             // It left nothing, and the waker will hear of what comes.
   duration round_trip{};            // Of a fetch, where that is long enough to plan for.
 };
 

@@ -60,7 +60,9 @@ public:
     for (std::size_t index = 0; index < batch.size(); ++index) {
       const auto& group = batch[index]->subscription->group;
       tended_[group.destination].insert(group.name);
-      if (batch[index]->fetch.messages > 0 && replies[index].messages.empty())
+      replies[index].drained = replies[index].drained && wake_;
+      if (batch[index]->fetch.messages > 0 &&
+          (replies[index].messages.empty() || replies[index].drained))
         watch(group.destination);
     }
     return replies;

@@ -32,6 +32,7 @@ struct exchanger::turn {
   std::size_t requests = 0;
   std::int64_t lease = 0;
   bool reads_directly = false;
+  std::size_t read_at_most = 0;
   bool is_over = false;
   exchange_reply reply{};
   exchange_request surplus{}; // What a direct read brought beyond the credit.
@@ -118,8 +119,8 @@ void exchanger::add_fetch(turn& next, request& to) {
   const auto& destination = next.group().destination;
   const auto& hint = hints_[destination];
   const auto roomy_size = hint.mean_size + hint.mean_size / 8;
-  const auto count = to.keep(
-      std::to_string(std::min({messages, hint.safe_count, (bytes + roomy_size - 1) / roomy_size})));
+  next.read_at_most = std::min({messages, hint.safe_count, (bytes + roomy_size - 1) / roomy_size});
+  const auto count = to.keep(std::to_string(next.read_at_most));
   to.add(count).command({"XREADGROUP", "GROUP", layout::reader, "mailroom", "COUNT", count, "NOACK",
                          "STREAMS", destination, ">"});
   names_.call(to, "claim").add(next.group().name).add_number(next.lease);
@@ -157,6 +158,7 @@ void exchanger::accept(turn& done, std::span<const replies> answers) {
     hints_[done.group().destination].safe_count = result[safe_count_at].number;
     if (!last[1].items.empty())
       accept_direct(done, last[1][0][1], last[2]);
+    done.reply.drained = done.reply.drained && result[more_at].number == 0;
   }
 }
 
@@ -203,6 +205,8 @@ void exchanger::accept_direct(turn& done, const reply& entries, const reply& spe
     spend(left, messages.back().body.packed().size());
   }
   done.reply.more = done.leased_nothing = items.empty();
+  done.reply.drained =
+      !items.empty() && entries.items.size() < done.read_at_most && done.surplus.settle.empty();
   if (!items.empty())
     hints_[done.group().destination].mean_size = bytes / messages.size();
   book_.open(done.lease, std::move(items));
