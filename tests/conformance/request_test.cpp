@@ -119,7 +119,7 @@ TEST_CASE_METHOD(sandbox, "a reply channel goes with its app, and a late reply l
     reply = caller.request_async<std::string>(orders, "x");
     channels.wait_for_count(1);
     caller.stop();
-    CHECK_THROWS_AS(caller.request<std::string>(orders, "x"), usage_error);
+    CHECK_THROWS_AS(caller.request<std::string>(orders, "x"), unavailable);
   }
   CHECK_THROWS_AS(reply.get(), unavailable);
   answer.open();

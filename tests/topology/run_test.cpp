@@ -130,6 +130,7 @@ not JSON)");
   CHECK(watch("cheap") == "{\"order\": {\"total\": 1.50}}\n");
   CHECK_THAT(watch("rest"), Contains("items"));
   CHECK_THAT(watch("q.dlq", 1, "--json"), Contains("not JSON") && Contains("no rule"));
+  CHECK(out(R"(mailroom request q '{"test": true}' --timeout 10s)").empty());
 }
 
 TEST_CASE_METHOD(workshop, "bridges keep id, key, headers and order, in both directions") {
@@ -142,6 +143,48 @@ TEST_CASE_METHOD(workshop, "bridges keep id, key, headers and order, in both dir
   out("seq 200 | mailroom send q --lines --key k");
   CHECK(watch("home", 201) == "hi\n" + out("seq 200"));
   stop();
+}
+
+TEST_CASE_METHOD(workshop, "bridges keep id, key and headers between two kinds of broker",
+                 "[.server]") {
+  const char* const server = std::getenv("MAILROOM_MESSAGING_URL");
+  REQUIRE(server != nullptr);
+  const std::string far = "'" + std::string{server} + "'";
+  start("components:\n  out: {listen: q, url: " + far + ", to: q}\n" +
+        "  back: {listen: q, listen-url: " + far + ", to: home}");
+  out(R"(printf '\xff\0' | mailroom send q --id 1 --key k --header h=v)");
+  for (const auto& copy : {watch("q", 1, "--json --url " + far), watch("home", 1, "--json")})
+    CHECK_THAT(copy, Contains(R"("id":"1")") && Contains(R"("key":"k","headers":{"h":"v"})") &&
+                         Contains(R"("payload_base64":"/wA=")"));
+  stop();
+}
+
+TEST_CASE_METHOD(workshop, "the listeners of every broker hear a signal at once") {
+  const std::string far = " --url sqlite:far.db";
+  out("mailroom send q x; seq 2 | mailroom send q --lines" + far);
+  start(R"(components:
+  near: {listen: q, command: [sh, -c, 'echo near began >&2; exec sleep 600']}
+  far: {listen: q, listen-url: "sqlite:far.db", command: [sh, -c, 'echo far began >&2; exec sleep 600']})",
+        "--set mailroom.shutdown.timeout=10m");
+  runner->wait_for_line("near began");
+  runner->wait_for_line("far began");
+  runner->signal(SIGTERM);
+  runner->signal(SIGINT);
+  CHECK(runner->wait().status == 0);
+  CHECK_THAT(watch("q", 1, "--group near --json"), Contains(R"("attempt":1)"));
+  CHECK_THAT(watch("q", 2, "--group far --json" + far), !Contains(R"("attempt":2)"));
+}
+
+TEST_CASE_METHOD(workshop, "a request that comes to cross during a shutdown stays queued") {
+  const std::string far = " --url sqlite:far.db";
+  start(R"(components:
+  in: {listen: q, listen-url: "sqlite:far.db", to: r,
+       command: [sh, -c, 'echo began >&2; sleep 1; cat']})");
+  const process caller{script("exec mailroom request q hi --timeout 10m" + far)};
+  runner->wait_for_line("began");
+  stop();
+  CHECK(out("mailroom dlq list q" + far).empty());
+  CHECK(watch("q", 1, "--group in" + far) == "hi\n");
 }
 
 TEST_CASE_METHOD(workshop, "a request finds its way back through a route, a pipe and a bridge") {

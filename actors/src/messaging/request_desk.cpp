@@ -20,6 +20,11 @@ using namespace std::chrono_literals;
 
 constexpr auto timer_path = "request-timer";
 
+/// Not a usage error: a handler of another app may race with the stop, and has done no wrong.
+unavailable refusal_once(const std::string& closed) {
+  return unavailable{fmt::format("cannot make a request: {}; make another app", closed)};
+}
+
 class timer_state {
 public:
   timer_state(caf::event_based_actor* self, const child_ref&, request_desk* desk)
@@ -88,7 +93,7 @@ void request_desk::start(std::string_view destination, std::string_view payload,
 void request_desk::open_channel() {
   const std::lock_guard opening{opening_};
   if (const std::lock_guard lock{mutex_}; closed_)
-    throw usage_error{fmt::format("cannot make a request: {}; make another app", *closed_)};
+    throw refusal_once(*closed_);
   if (channel_)
     return;
   const auto name = fmt::format("{}{}", reply_channel_prefix, id_source{}.next());
@@ -118,7 +123,7 @@ void request_desk::declare_channel(std::uint64_t number) {
 std::uint64_t request_desk::enrol(waiter added) {
   std::unique_lock lock{mutex_};
   if (closed_)
-    throw usage_error{fmt::format("cannot make a request: {}; make another app", *closed_)};
+    throw refusal_once(*closed_);
   const auto number = ++last_number_;
   const bool is_soonest = added.deadline < timer_rings_at_;
   timer_rings_at_ = std::min(timer_rings_at_, added.deadline);

@@ -69,7 +69,7 @@ int run(const arguments& given) {
   // heard.
   std::future<void> change;
   bool opened = false;
-  return running.main_app().run([&] {
+  const int status = running.main_app().run([&] {
     if (!std::exchange(opened, true))
       change = std::async(std::launch::async, [&] { running.open(); });
     if (change.valid() && change.wait_for(duration::zero()) == std::future_status::ready)
@@ -78,6 +78,9 @@ int run(const arguments& given) {
       change = std::async(std::launch::async, [&] { reload(running, given); });
     return false;
   });
+  if (change.valid())
+    change.wait();
+  return std::max(status, running.drain());
 }
 
 } // namespace

@@ -68,7 +68,9 @@ message_handler route_handler(const blueprint& plan, const settings& configured,
                               std::shared_ptr<outlet> output) {
   return [table = std::make_shared<route_table>(plan, configured),
           output = std::move(output)](const message& received, delivery& current) {
-    if (const auto& chosen = table->rule_for(received); !chosen.drop)
+    if (const auto& chosen = table->rule_for(received); chosen.drop)
+      current.reply("");
+    else
       output->forward(current.defer(), chosen.to);
   };
 }
@@ -119,8 +121,7 @@ stopper start_listener(const blueprint& plan, const topology& whole, site& here)
   }
   const auto running =
       source.app.listen(plan.listen, options_of(plan, whole.settings), std::move(handle));
-  if (&source != &here.main())
-    source.app.start();
+  here.listen_at(source);
   return [running, command] {
     running.stop();
     if (command)
@@ -239,6 +240,7 @@ site::site(const topology& plan, purpose use) : sources_{plan.sources} {
 
 site::~site() {
   // Each may still call back into another, and into the door.
+  drain();
   main_->app.stop();
   for (const auto& [url, other] : others_)
     other->app.stop();
@@ -256,6 +258,27 @@ broker& site::at(const std::string& url) {
       parse_url(url).redacted == main_->app.settings().describe("mailroom.db.url").value;
   from.flags.emplace_back("mailroom.db.url", is_main_database ? "memory:" : as_literal(url));
   return *others_.emplace(url, std::make_unique<broker>(settings::load(from))).first->second;
+}
+
+void site::listen_at(broker& source) {
+  if (&source == main_.get() || runs_.contains(&source))
+    return;
+  source.app.start();
+  // Each app hears the signals for itself, so all drain at once.
+  runs_[&source] = std::async(std::launch::async, [this, &source] {
+    const int status = source.app.run([] { return false; });
+    main_->app.request_stop();
+    return status;
+  });
+}
+
+int site::drain() {
+  for (const auto& [source, run] : runs_)
+    source->app.request_stop();
+  int status = 0;
+  for (auto& [source, run] : std::exchange(runs_, {}))
+    status = std::max(status, run.get());
+  return status;
 }
 
 front_door& site::door() {

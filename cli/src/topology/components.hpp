@@ -18,12 +18,17 @@ public:
   broker& at(const std::string& url);
   /// Starts the server, the first time.
   front_door& door();
+  /// Has a broker's listeners run until the main one's stop. If it fails, they all stop.
+  void listen_at(broker& source);
+  /// Waits for those listeners to drain, and returns the worst exit status.
+  int drain();
 
 private:
   settings::sources sources_;
   std::unique_ptr<broker> main_;
   std::map<std::string, std::unique_ptr<broker>> others_;
   std::optional<front_door> door_;
+  std::map<broker*, std::future<int>> runs_;
 };
 
 /// Throws usage_error, with its line, for a selected component that could not start here. It

@@ -17,6 +17,8 @@ public:
   void open();
   /// Touches only the components that differ. If it throws, the old ones are running.
   void change_to(topology plan);
+  /// Call it once the main app has stopped. Returns the exit status of the other brokers' apps.
+  int drain() { return site_.drain(); }
 
 private:
   struct running {
