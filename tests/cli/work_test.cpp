@@ -297,6 +297,24 @@ answer done "\"reply\": \"$payload\""; id=$first; answer done "\"reply\": \"$ear
   CHECK(out("mailroom request q a > a & mailroom request q b; wait; cat a") == "ba");
 }
 
+TEST_CASE_METHOD(terminal, "with --in-flight the wait behind other messages is not timed") {
+  out("seq 12 | mailroom send q --lines");
+  folder.write("job", stream_worker(R"(sleep 0.25; answer done "\"reply\": $attempt")"));
+  process worker{script(stream + "--in-flight 12 --timeout 2s -- bash job")};
+  CHECK(worker.wait_for_lines(12) == std::vector<std::string>(12, "1"));
+}
+
+TEST_CASE_METHOD(terminal, "an answer with another id settles nothing, and is pointed out") {
+  out("mailroom send q a --id 1; mailroom send q b --id 2");
+  folder.write("job", stream_worker(R"(id=7 answer reject
+answer done "\"reply\": \"$payload\""; answer reject)"));
+  process worker{script(stream + "-- bash job")};
+  CHECK(worker.wait_for_lines(2) == std::vector<std::string>{"a", "b"});
+  worker.wait_for_error("answered for the id '7', but '1' awaits an answer");
+  await_status(all_finished);
+  CHECK(out("mailroom dlq list q").empty());
+}
+
 TEST_CASE_METHOD(terminal, "a stream carries large and binary payloads, and ends with its input") {
   out("head -c 3000000 /dev/urandom > payload");
   process worker{script(

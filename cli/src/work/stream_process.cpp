@@ -148,8 +148,15 @@ void stream_process::take_line(std::string_view line) {
   const auto asked = std::ranges::find_if(held_, [&](const question* each) {
     return read ? each->id == read->id : is_broken_answer(line, each->id, terms_.max_depth + 1);
   });
-  if (asked == held_.end())
+  if (asked == held_.end()) {
+    // It may only be a log line that looks like an answer, so nothing is held against a message.
+    if (read && !held_.empty() && !std::exchange(told_of_wrong_id_, true))
+      log::warn(fmt::format("{} answered for the id '{}', but '{}' awaits an answer; it must "
+                            "answer each line once, with that line's id",
+                            terms_.program.arguments.front(), printable(read->id, longest_logged),
+                            printable(held_.front()->id)));
     return log_stray(line);
+  }
   log_stray(read ? line.substr(0, read->starts_at) : line);
   // It has been judged, and its process is about to be ended.
   if (*asked == culprit_)
@@ -157,6 +164,9 @@ void stream_process::take_line(std::string_view line) {
   (*asked)->result = read ? std::move(read->answer)
                           : answer{answer::kind::retry,
                                    "the worker's answer is not JSON; look for NaN, or bad UTF-8"};
+  // The next may have been waiting behind this one, so its time starts now.
+  if (asked == held_.begin() && held_.size() > 1)
+    held_[1]->deadline = steady_now() + terms_.timeout;
   held_.erase(asked);
   answered_ = true;
 }

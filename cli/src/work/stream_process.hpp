@@ -74,6 +74,7 @@ private:
   bool pumping_ = false;
   bool dismissed_ = false;
   bool hinted_ = false;
+  bool told_of_wrong_id_ = false;
   std::atomic<bool> ended_ = false;
   std::atomic<bool> answered_ = false;
 };
