@@ -265,6 +265,53 @@ TEST_CASE_METHOD(workshop, "a post's status decides between a retry and the dead
   CHECK_THAT(runner->out(), !Contains("hunter2"));
 }
 
+TEST_CASE_METHOD(workshop, "Retry-After costs an attempt") {
+  endpoint hook;
+  hook.answer("/", {{429, "", "text/plain", {{"Retry-After", "1"}}}});
+  start("components: {tell: {listen: q, post: '" + hook.url("/") +
+        "', retry: {backoff: 1ms, max-attempts: 2}}}");
+  out("mailroom send q hi");
+  CHECK_THAT(watch("q.dlq", 1, "--json"), Contains("answered 429"));
+  CHECK(hook.seen.items().size() == 2);
+}
+
+TEST_CASE_METHOD(workshop, "an HTTPS post goes only to a server that it can trust") {
+  out("'" MAILROOM_ROOT "/tests/servers/certificates' .");
+  auto serve = script("exec openssl s_server -accept 127.0.0.1:0 -cert server.crt -key server.key");
+  serve.open_input = true;
+  process server{serve};
+  const auto accepting = server.wait_for_line("ACCEPT");
+  const auto post = ", retry: {max-attempts: 1}, post: 'https://" +
+                    accepting.substr(accepting.find(' ') + 1) + "/hook'}\n";
+  start("components:\n  own: {listen: q, to: r, ca-file: ca.crt" + post +
+        "  other: {listen: other, ca-file: other-ca.crt" + post + "  plain: {listen: plain" + post);
+  for (const std::string name : {"other", "plain"})
+    CHECK_THAT(error(1, "mailroom request " + name + " hi"), Contains("certificate"));
+  CHECK_THAT(server.out(), !Contains("POST"));
+  out("mailroom send q hi");
+  server.wait_for_line("POST /hook");
+  server.write("HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\nthanks");
+  CHECK(watch("r") == "thanks\n");
+}
+
+TEST_CASE_METHOD(workshop, "a wildcard in allow stands for the hosts below a name") {
+  endpoint hook;
+  hook.answer("/ok", {{200, "thanks"}});
+  const auto rest = hook.address().substr(hook.address().find(':')) + "/ok";
+  // libcurl takes every name below localhost for the loopback address.
+  start("components: {tell: {listen: q, callback: back, allow: ['http://*.shop.localhost" + rest +
+        "']}}");
+  const auto call = [&](const std::string& host) {
+    return "mailroom request q hi --header 'back=http://" + host + rest + "'";
+  };
+  for (const auto* host : {"a.shop.localhost", "b.a.SHOP.localhost"})
+    CHECK(out(call(host)) == "thanks");
+  for (const auto* host : {"shop.localhost", "workshop.localhost", "a.shop.localhost.localhost",
+                           "a%2f.shop.localhost", "*.shop.localhost"})
+    CHECK_THAT(error(1, call(host)), Contains("not on the allow-list"));
+  CHECK(hook.seen.items().size() == 2);
+}
+
 TEST_CASE_METHOD(workshop, "a callback must be on the allow-list, at every redirect") {
   endpoint hook;
   endpoint other;
