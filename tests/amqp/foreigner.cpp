@@ -69,6 +69,16 @@ void foreigner::declare(const std::string& queue, const fields& arguments) {
   check();
 }
 
+void foreigner::declare_auto_delete(const std::string& queue) {
+  amqp_queue_declare(link_, channel_, bytes(queue), 0, 1, 0, 1, {});
+  check();
+}
+
+void foreigner::consume_alone(const std::string& queue) {
+  amqp_basic_consume(link_, channel_, bytes(queue), {}, 0, 0, 1, {});
+  check();
+}
+
 void foreigner::declare_topic(const std::string& exchange) {
   amqp_exchange_declare(link_, channel_, bytes(exchange), bytes("topic"), 0, 1, 0, 0, {});
   check();

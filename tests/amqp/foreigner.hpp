@@ -39,6 +39,10 @@ public:
 
   /// Durable, as Spring's are. Throws if it exists with other arguments.
   void declare(const std::string& queue, const fields& arguments = {});
+  /// RabbitMQ deletes it, and its messages, when its last consumer goes.
+  void declare_auto_delete(const std::string& queue);
+  /// Keeps every other consumer out, for as long as this object lives.
+  void consume_alone(const std::string& queue);
   void declare_topic(const std::string& exchange);
   void bind(const std::string& queue, const std::string& exchange, const std::string& key);
   /// Empty if there is no such queue.

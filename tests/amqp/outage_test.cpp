@@ -147,6 +147,17 @@ TEST_CASE_METHOD(sandbox, "a full queue that declines messages fails the send, a
   send_once_repaired(sender, orders, "third");
 }
 
+TEST_CASE_METHOD(sandbox, "a full queue does not flood the groups beside it with copies") {
+  foreigner other;
+  app sender{with({{"messaging.timeout", "2s"}})};
+  other.declare(orders + "@full",
+                {number_field("x-max-length", 0), text_field("x-overflow", "reject-publish")});
+  sender.declare(orders, {.group = "full"});
+  sender.declare(orders, {.group = "roomy"});
+  CHECK_THROWS_WITH(sender.send(orders, "x"), Contains("full"));
+  CHECK(group_of(sender, "roomy").ready < 15);
+}
+
 TEST_CASE_METHOD(sandbox, "retries, delays, the outbox and the inbox come through a crash") {
   recorder seen;
   app app{with({{"db.url", "sqlite:shop.db"}, {"messaging.outbox.sweep", "100ms"}})};
@@ -160,10 +171,11 @@ TEST_CASE_METHOD(sandbox, "retries, delays, the outbox and the inbox come throug
   app.start();
   app.send(orders, "twice", {.id = "one"});
   app.send(orders, "retried");
-  app.send(orders, "delayed", {.delay = 3s});
   wait_until_retried(listener, 1);
-  // RabbitMQ 3.10 takes a moment to make a new quorum queue durable.
-  wait_until_idle(listener, 1500ms);
+  app.send(orders, "the retry is stored");
+  seen.wait_for("the retry is stored");
+  app.send(orders, "delayed", {.delay = 3s});
+  mailroom::app{with({{"amqp.queue-type", "quorum"}})}.send(orders + "-new", "in a new queue");
   server::crash();
   app.transaction([&](transaction& tx) { tx.send(orders, "outbox"); });
   wait_until(app, condition::down);
@@ -172,7 +184,10 @@ TEST_CASE_METHOD(sandbox, "retries, delays, the outbox and the inbox come throug
   for (const auto* payload : {"retried", "delayed", "outbox"})
     seen.wait_for(payload);
   app.send(orders, "last");
-  CHECK(sorted(seen.wait_for("last")) == texts{"delayed", "last", "outbox", "retried", "twice"});
+  CHECK(sorted(seen.wait_for("last")) ==
+        texts{"delayed", "last", "outbox", "retried", "the retry is stored", "twice"});
+  app.listen(orders + "-new", into(seen));
+  seen.wait_for("in a new queue");
   wait_until_up(app);
 }
 

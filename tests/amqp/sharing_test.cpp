@@ -68,6 +68,47 @@ TEST_CASE_METHOD(broker, "a quorum queue is drained once and in order while the 
   CHECK(all == numbered("m", 200));
 }
 
+TEST_CASE_METHOD(broker, "an auto-delete queue outlives changes of pace, and pauses") {
+  recorder seen;
+  other.declare_auto_delete(orders);
+  app app{with()};
+  app.send_batch(orders, numbered("m", 300));
+  auto listener = app.listen(orders, into(seen));
+  app.start();
+  CHECK(seen.wait_for_count(300) == numbered("m", 300));
+  listener.pause();
+  app.send(orders, "last");
+  listener.resume();
+  seen.wait_for("last");
+}
+
+TEST_CASE_METHOD(broker, "a queue that another consumer keeps to itself holds up no other") {
+  recorder seen;
+  const auto taken = orders + "-taken";
+  std::optional<foreigner> owner{std::in_place};
+  owner->declare(taken);
+  owner->consume_alone(taken);
+  app app{with()};
+  app.listen(taken, into(seen));
+  app.listen(orders, into(seen));
+  app.start();
+  for (const auto& payload : numbered("m", 50)) {
+    app.send(orders, payload);
+    seen.wait_for(payload);
+  }
+  owner.reset();
+  app.send(taken, "ours now");
+  seen.wait_for("ours now");
+}
+
+TEST_CASE_METHOD(broker, "the names of the broker's queues, and of our own, are refused") {
+  const std::string name = GENERATE("amq.orders", "mailroom.catalog", "mailroom.wait.10ms");
+  app app{with()};
+  CHECK_THROWS_AS(app.send(name, "x"), usage_error);
+  CHECK_THROWS_AS(app.declare(name, {.group = "named"}), usage_error);
+  CHECK_THROWS_WITH(app.listen(name, [](std::string_view) {}), Contains("another name"));
+}
+
 TEST_CASE_METHOD(broker, "a watcher is no reason not to keep a message") {
   recorder watched;
   app app{with()};
@@ -246,6 +287,22 @@ TEST_CASE_METHOD(broker, "the retries of a group that is forgotten hold up no ot
   });
   app.send(orders, "x");
   CHECK(seen.wait_for_count(2) == texts{"x", "x"});
+}
+
+TEST_CASE_METHOD(broker, "delays for a group that is forgotten leave the wait queues") {
+  app app{with()};
+  app.declare(orders, {.group = "retired"});
+  app.send(orders, "in time", {.delay = 10ms});
+  eventually("the first delay to end", [&] { return group_of(app, "retired").ready == 1; });
+  const auto before = other.count("mailroom.unrouted");
+  app.send(orders, "too late", {.delay = 1s});
+  app.forget(orders, "retired");
+  if (GENERATE(false, true)) {
+    app.declare(orders);
+    CHECK(other.take(orders).body == "too late");
+  } else {
+    eventually("it to be set aside", [&] { return other.count("mailroom.unrouted") > before; });
+  }
 }
 
 TEST_CASE_METHOD(broker, "a destination can be mapped onto an exchange, a key and a queue") {

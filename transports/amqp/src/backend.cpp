@@ -109,6 +109,7 @@ public:
   void check_send(const message& outgoing) const override { check_sendable(outgoing); }
 
   void check_listen(const subscription& wanted) const override {
+    check_not_reserved(wanted.group.destination);
     if (const auto& name = wanted.group.destination;
         name.size() + dead_letter_suffix.size() > longest_short_text)
       throw usage_error{fmt::format("RabbitMQ takes names of {} bytes, which leaves '{}' no room "

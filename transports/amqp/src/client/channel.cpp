@@ -46,8 +46,7 @@ bool channel::is_blocked() {
 }
 
 void channel::check() const {
-  if (closed_ && closed_->code() == AMQP_ACCESS_REFUSED &&
-      std::string_view{closed_->what()}.find("exclusive use") == std::string_view::npos)
+  if (closed_ && closed_->code() == AMQP_ACCESS_REFUSED && !closed_->mentions("exclusive use"))
     throw needs_repair{fmt::format("{}; give the user configure, write and read permissions on it",
                                    closed_->what())};
   if (closed_)

@@ -15,6 +15,9 @@ public:
   refused(int code, const std::string& text) : unavailable{text}, code_{code} {}
 
   int code() const { return code_; }
+  bool mentions(std::string_view words) const {
+    return std::string_view{what()}.find(words) != std::string_view::npos;
+  }
 
 private:
   int code_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <random>
 
 namespace mailroom::amqp {
 namespace {
@@ -129,6 +130,36 @@ void client::declare_queue(std::string_view name, std::span<const field> argumen
   }
 }
 
+void client::declare_quorum_queue(const std::string& name, std::vector<field> arguments) {
+  if (look(name))
+    return;
+  const auto type = text_field("x-queue-type", "quorum");
+  arguments.push_back(type);
+  declare_queue(name, arguments);
+  // The broker syncs a quorum queue's messages at once, but caches the entry that leads to them
+  // (in names.dets) for about a second. The making of another such queue writes that cache out.
+  const auto scratch = "mailroom.scratch." + random_name();
+  declare_queue(scratch, std::array{type, number_field("x-expires", 60'000)});
+  delete_queue(scratch);
+}
+
+bool client::is_auto_delete(std::string_view queue) {
+  // Only a refusal tells, and it names the first difference: durability, this, then arguments.
+  for (const amqp_boolean_t durable : {1, 0}) {
+    try {
+      control().call(AMQP_QUEUE_DECLARE_METHOD,
+                     amqp_queue_declare_t{.queue = bytes_of(queue), .durable = durable});
+      break;
+    } catch (const refused& cause) {
+      if (!cause.mentions("arg 'durable'"))
+        return cause.mentions("arg 'auto_delete'");
+    } catch (const needs_repair&) {
+      break;
+    }
+  }
+  return false;
+}
+
 void client::delete_queue(std::string_view name) {
   control().call(AMQP_QUEUE_DELETE_METHOD, amqp_queue_delete_t{.queue = bytes_of(name)});
 }
@@ -165,6 +196,11 @@ void client::now_and_then(const std::string& name, const std::function<void()>& 
   std::erase_if(done_at_, [&](const auto& old) { return old.second <= stale; });
   set_up();
   done_at_[name] = steady_now();
+}
+
+std::string random_name() {
+  std::random_device entropy;
+  return fmt::format("{:x}-{:x}", entropy(), entropy());
 }
 
 bool unless_refused(int code, const std::function<void()>& action) {

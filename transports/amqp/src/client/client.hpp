@@ -47,6 +47,10 @@ public:
   /// Gives back the `count` messages that a channel got from a queue, and waits to see them there.
   void put_back(channel& holder, const std::string& queue, std::int64_t count);
   void declare_queue(std::string_view name, std::span<const field> arguments);
+  /// Returns once a crash of the broker can no longer take the queue.
+  void declare_quorum_queue(const std::string& name, std::vector<field> arguments);
+  /// Of a queue that exists. False too if we may not ask.
+  bool is_auto_delete(std::string_view queue);
   void delete_queue(std::string_view name);
   void declare_exchange(std::string_view name, std::string_view type,
                         std::span<const field> arguments = {});
@@ -69,6 +73,8 @@ private:
   std::unique_ptr<channel> outlet_;
   std::map<std::string, instant> done_at_;
 };
+
+std::string random_name();
 
 /// Runs `action`, and returns false if the broker refused it with this code.
 bool unless_refused(int code, const std::function<void()>& action);

@@ -1,5 +1,7 @@
 #include "transport/catalog.hpp"
 
+#include "transport/layout.hpp"
+
 #include <mailroom/backoff.hpp>
 
 #include <fmt/format.h>
@@ -8,13 +10,8 @@
 #include <sstream>
 
 namespace mailroom::amqp {
-namespace {
 
 using namespace std::chrono_literals;
-
-constexpr std::string_view catalog_queue = "mailroom.catalog";
-
-} // namespace
 
 catalog::catalog(client& broker) : broker_{broker} {
   if (!unless_refused(AMQP_NOT_FOUND, [this] { take_turn(); })) {

@@ -27,6 +27,15 @@ feed::feed(client& broker, const layout& names, const transports::group_spec& gr
       temporary_{group.temporary}, channel_{broker.open(client::role::reading, group.destination)},
       notes_{broker, queue_} {
   channel_->limit_arrivals(names.most_bytes_ahead());
+  if (temporary_ || queue_ != names.of(group.destination).queue)
+    is_auto_delete_ = false;
+}
+
+/// The end of its last consumer would delete an auto-delete queue, with all that it holds.
+bool feed::must_keep_consumer() {
+  if (is_consuming() && !is_auto_delete_.has_value())
+    is_auto_delete_ = broker_.is_auto_delete(queue_);
+  return is_consuming() && is_auto_delete_.value_or(false);
 }
 
 std::deque<feed::entry>::iterator feed::at_or_after(std::int64_t tag) {
@@ -143,10 +152,8 @@ void feed::publish_moves() {
     for (const auto& next : moves_) {
       auto& [body, receipt, history] = at_or_after(next.tag)->leased;
       if (next.wait > 0ms)
-        broker_.now_and_then(fmt::format("due {} {}", due.key, number_), [&] {
-          make_due_exchange(broker_);
-          broker_.bind_queue(queue_, {std::string{due_exchange}, due.key});
-        });
+        broker_.now_and_then(fmt::format("due {} {}", due.key, number_),
+                             [&] { bind_for_waits(broker_, queue_, due.key); });
       if (next.wait > 0ms ? publish_later(broker_, *over, next.wait, due, body, history)
                           : over->publish({"", queue_}, body, history))
         sent.push_back(next);
@@ -243,6 +250,8 @@ void feed::await_deliveries() {
 }
 
 void feed::consume(std::size_t prefetch) {
+  if (must_keep_consumer())
+    return absorb();
   const auto name = [this] { return fmt::format("mailroom-{}", consumers_made_); };
   if (window_.size() > 0) {
     await_deliveries();
@@ -331,7 +340,7 @@ bool feed::tend(bool is_awaited) {
     ++next.leased.history.lapses;
     release(next);
   });
-  if (is_stale)
+  if (is_stale && !must_keep_consumer())
     pause();
   else if (first_ahead == entries_.end() && !is_awaited)
     absorb();

@@ -63,6 +63,7 @@ private:
   void end(entry& over, stage as);
   void move_later(entry& over, duration wait);
   void release(entry& over);
+  bool must_keep_consumer();
   void absorb();
   void await_deliveries();
   void consume(std::size_t prefetch);
@@ -87,6 +88,7 @@ private:
   std::int64_t consumers_made_ = 0;
   std::size_t usual_size_ = 1;
   bool gives_back_ = false;
+  std::optional<bool> is_auto_delete_; // Empty until it matters.
 
   std::unique_ptr<channel> mover_;
   std::vector<move> moves_;

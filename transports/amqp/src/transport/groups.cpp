@@ -63,11 +63,9 @@ void declare_at(client& broker, const layout& names, catalog& known, const place
     start_plain_queue(broker, names, known, at);
   hand_over(broker, names, known, at);
   for (const auto& name : named) {
-    const auto queue = queue_of(destination, name);
-    make_exchanges(broker);
-    if (!broker.look(queue))
+    if (const auto queue = queue_of(destination, name); !broker.look(queue))
       names.make_queue(broker, queue);
-    broker.bind_queue(queue, at.group_source());
+    bind_group(broker, at, name);
   }
 }
 
@@ -79,6 +77,7 @@ std::vector<std::string> declare_groups(client& broker, const layout& names,
   std::map<std::string, std::vector<const group_spec*>> durable;
   for (std::size_t index = 0; index < groups.size(); ++index) {
     const auto& next = groups[index];
+    check_not_reserved(next.destination);
     check_start(next);
     if (next.temporary) {
       queues[index] = names.make_temporary_queue(broker, next);

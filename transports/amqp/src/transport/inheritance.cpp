@@ -128,9 +128,8 @@ void hand_over(client& broker, const layout& names, catalog& known, const place&
     // during the first. What is sent in the last moment may come both ways.
     move(broker, at.queue, queues);
     move(broker, at.queue, queues);
-    make_exchanges(broker);
     for (const auto& name : heirs)
-      broker.bind_queue(queue_of(at.destination, name), at.group_source());
+      bind_group(broker, at, name);
     if (!stays && is_unread(broker, at)) {
       move(broker, at.queue, queues);
       if (known.names(kind::reader, at.destination).empty())

@@ -2,6 +2,10 @@
 
 #include "transport/groups.hpp"
 
+#include <mailroom/log.hpp>
+
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace mailroom::amqp {
@@ -46,10 +50,6 @@ void intake::connect(instant deadline) {
 
 void intake::declare(std::span<const group_spec> groups, instant deadline) {
   const auto held = enter(deadline);
-  declare_now(groups);
-}
-
-void intake::declare_now(std::span<const group_spec> groups) {
   if (queues_.size() > most_remembered)
     queues_.clear();
   auto queues = declare_groups(broker_, names_, groups);
@@ -159,9 +159,21 @@ void intake::prepare(listener& of, const exchange_request& request) {
     listen_for_end(of, group.destination);
     of.source->prepare(request.fetch, is_finished);
   };
-  auto declared = queues_.extract({group.destination, group.name, group.unnamed});
-  if (!declared || !unless_refused(AMQP_NOT_FOUND, [&] { start(std::move(declared.mapped())); }))
-    start(declare_groups(broker_, names_, {&group, 1}).front());
+  if (steady_now() < of.start_at)
+    return;
+  try {
+    auto declared = queues_.extract({group.destination, group.name, group.unnamed});
+    if (!declared || !unless_refused(AMQP_NOT_FOUND, [&] { start(std::move(declared.mapped())); }))
+      start(declare_groups(broker_, names_, {&group, 1}).front());
+    of.refusal.clear();
+  } catch (const refused& cause) {
+    // Another consumer has the queue to itself, or its node is down. The other listeners go on.
+    of.source.reset();
+    of.start_at = steady_now() + 1s;
+    if (std::exchange(of.refusal, cause.what()) != cause.what())
+      log::warn(fmt::format("{}/{} waits for its queue: {}", group.destination, group.name,
+                            cause.what()));
+  }
 }
 
 upkeep intake::maintain(instant deadline) {
@@ -169,7 +181,7 @@ upkeep intake::maintain(instant deadline) {
   upkeep done;
   for (auto& [subscription, each] : listeners_) {
     notice_loss(each);
-    if (each.source && each.source->tend(each.is_waiting))
+    if (each.source ? each.source->tend(each.is_waiting) : steady_now() < each.start_at)
       done.next_due = tend_after;
     if (each.is_waiting && (!each.source || !each.source->is_consuming()))
       done.with_work.push_back(subscription->group.destination);

@@ -37,6 +37,8 @@ private:
     std::unique_ptr<feed> source;
     std::shared_ptr<bell> caller;
     bool is_waiting = false;
+    std::string refusal; // Why the broker would not let it start.
+    instant start_at{};
     std::map<transports::receipt, std::size_t> lost; // To the fingerprint of its message.
     std::multiset<std::size_t> finished_late;
   };
@@ -44,7 +46,6 @@ private:
   using group_key = std::tuple<std::string, std::string, bool>;
 
   std::unique_lock<std::timed_mutex> enter(instant deadline);
-  void declare_now(std::span<const transports::group_spec> groups);
   void notice_loss(listener& of);
   void report(listener& of, const transports::exchange_request& request,
               transports::exchange_reply& reply);

@@ -1,5 +1,7 @@
 #include "transport/layout.hpp"
 
+#include "transport/waits.hpp"
+
 #include <mailroom/detail/stable_hash.hpp>
 
 #include <fmt/format.h>
@@ -20,6 +22,13 @@ std::optional<derived_default> half_a_lease(const setting_reader& read) {
   const auto lease = parse_duration(read(lease_setting).value());
   const auto half = std::chrono::ceil<std::chrono::seconds>(lease / 2);
   return derived_default{format_duration(std::min<duration>(half, 1h)), std::string{lease_setting}};
+}
+
+void make_exchanges(client& broker) {
+  broker.now_and_then("exchanges", [&] {
+    broker.declare_exchange(groups_exchange, "direct");
+    broker.declare_exchange(watchers_exchange, "direct");
+  });
 }
 
 } // namespace
@@ -58,6 +67,14 @@ std::string queue_of(std::string_view owner, std::string_view part) {
                      detail::stable_hash(name));
 }
 
+void check_not_reserved(std::string_view destination) {
+  if (destination.starts_with("amq.") || destination.starts_with("mailroom.wait.") ||
+      destination == catalog_queue)
+    throw usage_error{fmt::format("on RabbitMQ the name '{}' is reserved; give the destination "
+                                  "another name",
+                                  destination)};
+}
+
 layout::layout(const settings& from)
     : settings_{from}, quorum_{from.text(queue_type_setting) == "quorum"},
       lease_{from.time(lease_setting)},
@@ -83,17 +100,19 @@ place layout::of(const std::string& destination) const {
   return found;
 }
 
-void layout::make_queue(client& broker, std::string_view name) const {
+void layout::make_queue(client& broker, const std::string& name) const {
+  if (!quorum_)
+    return broker.declare_queue(name, {});
   // A limit would drop messages. With none at all, 3.10 returns them to the back of the queue.
-  const std::array replicated{text_field("x-queue-type", "quorum"),
-                              number_field("x-delivery-limit", 1'000'000'000)};
-  broker.declare_queue(name, std::span{replicated}.first(quorum_ ? replicated.size() : 0));
+  broker.declare_quorum_queue(name, {number_field("x-delivery-limit", 1'000'000'000)});
 }
 
 void layout::make_plain_queue(client& broker, const place& at) const {
   make_queue(broker, at.queue);
   if (at.mapped)
     broker.bind_queue(at.queue, *at.mapped);
+  else
+    bind_for_waits(broker, at.queue, at.destination);
 }
 
 std::string layout::make_temporary_queue(client& broker,
@@ -107,15 +126,17 @@ std::string layout::make_temporary_queue(client& broker,
   if (!takes_replies) {
     make_exchanges(broker);
     broker.bind_queue(name, {std::string{watchers_exchange}, group.destination});
+    bind_for_waits(broker, name, group.destination);
   }
   return name;
 }
 
-void make_exchanges(client& broker) {
-  broker.now_and_then("exchanges", [&] {
-    broker.declare_exchange(groups_exchange, "direct");
-    broker.declare_exchange(watchers_exchange, "direct");
-  });
+void bind_group(client& broker, const place& at, const std::string& group) {
+  const auto queue = queue_of(at.destination, group);
+  make_exchanges(broker);
+  broker.bind_queue(queue, at.group_source());
+  if (!at.mapped)
+    bind_for_waits(broker, queue, at.destination);
 }
 
 } // namespace mailroom::amqp

@@ -13,12 +13,17 @@ namespace mailroom::amqp {
 inline constexpr std::string_view groups_exchange = "mailroom.groups";
 inline constexpr std::string_view watchers_exchange = "mailroom.watchers";
 
+inline constexpr std::string_view catalog_queue = "mailroom.catalog";
+
 inline constexpr std::string_view heartbeat_setting = "mailroom.amqp.heartbeat";
 
 std::vector<setting> own_settings();
 
 /// `owner@part`, which no destination can be named. One that is too long ends in a hash.
 std::string queue_of(std::string_view owner, std::string_view part);
+
+/// Throws usage_error.
+void check_not_reserved(std::string_view destination);
 
 /// Where a destination lies.
 struct place {
@@ -43,7 +48,7 @@ public:
 
   /// Each leaves a queue that exists as it is.
   void make_plain_queue(client& broker, const place& at) const;
-  void make_queue(client& broker, std::string_view name) const;
+  void make_queue(client& broker, const std::string& name) const;
   /// Returns its name. Each call keeps it for another lease.
   std::string make_temporary_queue(client& broker, const transports::group_spec& group) const;
 
@@ -54,6 +59,7 @@ private:
   std::size_t most_bytes_ahead_;
 };
 
-void make_exchanges(client& broker);
+/// Its queue then gets what is sent, and what falls due.
+void bind_group(client& broker, const place& at, const std::string& group);
 
 } // namespace mailroom::amqp

@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <random>
 #include <sstream>
 
 namespace mailroom::amqp {
@@ -71,8 +70,7 @@ void notes::leave(std::span<const line> lines) {
 }
 
 std::uint64_t notes::hold(std::span<const line> lines) {
-  std::random_device entropy;
-  const auto id = fmt::format("{:x}-{:x}", entropy(), entropy());
+  const auto id = random_name();
   std::uint64_t number = 0;
   unless_refused(AMQP_NOT_FOUND, [&] {
     auto& source = reading();

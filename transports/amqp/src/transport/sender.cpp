@@ -4,6 +4,7 @@
 #include "transport/waits.hpp"
 
 #include <mailroom/backend.hpp>
+#include <mailroom/backoff.hpp>
 
 #include <fmt/format.h>
 
@@ -42,6 +43,7 @@ void check_sendable(const message& outgoing) {
   const auto refuse = [&](std::string_view why) {
     throw usage_error{fmt::format("cannot send to '{}': {}", outgoing.destination(), why)};
   };
+  check_not_reserved(outgoing.destination());
   std::size_t size = outgoing.key().size();
   outgoing.for_each_header([&](std::string_view name, std::string_view value) {
     if (name.size() > longest_short_text)
@@ -164,10 +166,7 @@ sender::route& sender::special_route(const message& outgoing, route::purpose pur
 /// Nothing is returned when a wait ends, so a queue must be in place before it begins.
 void sender::prepare_delay(parcel& delayed) {
   const auto& at = delayed.way->at;
-  const target due{std::string{due_exchange}, at.destination};
   broker_.now_and_then("due " + at.destination, [&] {
-    make_due_exchange(broker_);
-    make_exchanges(broker_);
     bool has_plain = broker_.look(at.queue).has_value();
     if (!has_plain) {
       catalog known{broker_};
@@ -179,12 +178,9 @@ void sender::prepare_delay(parcel& delayed) {
         start_plain_queue(broker_, names_, known, at, *delayed.body->due_at());
       delayed.is_first = has_plain;
     }
-    if (at.mapped)
-      return;
-    broker_.bind_exchange(groups_exchange, due);
-    broker_.bind_exchange(watchers_exchange, due);
-    if (has_plain)
-      broker_.bind_queue(at.queue, due);
+    // Someone else may have made it.
+    if (has_plain && !at.mapped)
+      bind_for_waits(broker_, at.queue, at.destination);
   });
 }
 
@@ -220,8 +216,7 @@ void sender::send_segment(std::span<parcel> segment) {
     const bool lacks_exchange =
         cause.code() == AMQP_NOT_FOUND && std::ranges::any_of(segment, [&](const parcel& next) {
           const auto& name = next.way->lanes[plain].to.exchange;
-          return std::string_view{cause.what()}.find(fmt::format("no exchange '{}'", name)) !=
-                 std::string_view::npos;
+          return cause.mentions(fmt::format("no exchange '{}'", name));
         });
     if (!lacks_exchange && cause.code() != AMQP_PRECONDITION_FAILED)
       throw;
@@ -238,8 +233,10 @@ void sender::send_segment(std::span<parcel> segment) {
 }
 
 void sender::send_on_all_lanes(std::span<parcel> segment) {
+  // Each try leaves a copy in the queues beside the one that declines.
+  constexpr backoff pauses{.first = 50ms, .most = 2s};
   ++segments_;
-  for (;;) {
+  for (int declined = 0;;) {
     outlet_ = &broker_.outlet();
     posts_.clear();
     for (auto& next : segment)
@@ -254,10 +251,12 @@ void sender::send_on_all_lanes(std::span<parcel> segment) {
       return;
     if (take_fates())
       continue;
-    if (steady_now() + 100ms > broker_.deadline())
+    const auto left = broker_.deadline() - steady_now();
+    if (left < 250ms)
       throw unavailable{"RabbitMQ declined a message, as it does for a queue that is full or has "
                         "lost its quorum; read the queue down, or check its nodes"};
-    std::this_thread::sleep_for(50ms);
+    std::this_thread::sleep_for(
+        std::min<instant::duration>(pauses.after(++declined), left - 200ms));
   }
 }
 

@@ -9,8 +9,12 @@ namespace {
 
 constexpr std::int64_t step = 10; // Milliseconds.
 
+// Where messages come out, under the routing key with which they went in.
+constexpr std::string_view due_exchange = "mailroom.due";
+
 // A wait queue keeps a message that it can pass to no queue, and a few of those would stop it. So
-// what was due in a queue that has been deleted goes here.
+// what was due in a queue that has been deleted goes here. That works only if queues are bound to
+// `due_exchange` directly: an exchange in between counts as a route even if it leads nowhere.
 constexpr std::string_view sink = "mailroom.unrouted";
 constexpr duration kept_in_sink = std::chrono::days{7};
 constexpr std::string_view exchange_header = "mailroom-amqp-exchange";
@@ -21,11 +25,26 @@ std::string exchange_of(std::size_t place) {
   return fmt::format("mailroom.wait.e{}", place);
 }
 
+void make_due_exchange(client& broker) {
+  broker.now_and_then(std::string{due_exchange}, [&] {
+    broker.declare_exchange(due_exchange, "direct",
+                            std::array{text_field("alternate-exchange", sink)});
+  });
+}
+
+void make_way_out(client& broker) {
+  broker.declare_exchange(sink, "fanout");
+  broker.declare_quorum_queue(std::string{sink},
+                              {number_field("x-message-ttl", kept_in_sink.count())});
+  broker.bind_queue(sink, {std::string{sink}, ""});
+  make_due_exchange(broker);
+}
+
 void make_place(client& broker, std::size_t place) {
   const auto name = exchange_of(place);
   broker.now_and_then(name, [&] {
     if (place == 0)
-      make_due_exchange(broker);
+      make_way_out(broker);
     else
       make_place(broker, place - 1);
     const auto below = place == 0 ? std::string{due_exchange} : exchange_of(place - 1);
@@ -39,26 +58,19 @@ void make_wait_queue(client& broker, std::size_t place, const field& digit) {
   broker.now_and_then(name, [&] {
     const auto below = exchange_of(place - 1);
     // With anything less, the broker may lose a message on its way out.
-    broker.declare_queue(name, std::array{text_field("x-queue-type", "quorum"),
-                                          number_field("x-message-ttl", std::stoll(time)),
-                                          text_field("x-dead-letter-exchange", below),
-                                          text_field("x-dead-letter-strategy", "at-least-once"),
-                                          text_field("x-overflow", "reject-publish")});
+    broker.declare_quorum_queue(name, {number_field("x-message-ttl", std::stoll(time)),
+                                       text_field("x-dead-letter-exchange", below),
+                                       text_field("x-dead-letter-strategy", "at-least-once"),
+                                       text_field("x-overflow", "reject-publish")});
     broker.bind_queue(name, {exchange_of(place), ""}, {&digit, 1});
   });
 }
 
 } // namespace
 
-void make_due_exchange(client& broker) {
-  broker.now_and_then(std::string{due_exchange}, [&] {
-    broker.declare_exchange(sink, "fanout");
-    broker.declare_queue(sink, std::array{text_field("x-queue-type", "quorum"),
-                                          number_field("x-message-ttl", kept_in_sink.count())});
-    broker.bind_queue(sink, {std::string{sink}, ""});
-    broker.declare_exchange(due_exchange, "direct",
-                            std::array{text_field("alternate-exchange", sink)});
-  });
+void bind_for_waits(client& broker, std::string_view queue, const std::string& key) {
+  make_due_exchange(broker);
+  broker.bind_queue(queue, {std::string{due_exchange}, key});
 }
 
 bool publish_later(client& broker, channel& over, duration wait, const target& then,

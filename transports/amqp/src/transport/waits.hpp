@@ -10,13 +10,10 @@ namespace mailroom::amqp {
 /// About three years. RabbitMQ takes no time to live above ten.
 inline constexpr duration longest_wait{99'999'999'990};
 
-/// Where messages come out, under the routing key with which they went in. Binding is the caller's.
-inline constexpr std::string_view due_exchange = "mailroom.due";
+/// The queue then gets what has waited under this key and no exchange.
+void bind_for_waits(client& broker, std::string_view queue, const std::string& key);
 
-void make_due_exchange(client& broker);
-
-/// Publishes a message that reaches `then` after the wait. An empty exchange stands for
-/// `due_exchange`. Returns as channel::publish does.
+/// Publishes a message that reaches `then` after the wait. Returns as channel::publish does.
 bool publish_later(client& broker, channel& over, duration wait, const target& then,
                    const record& body, const transports::history& past,
                    std::span<const field> steering = {});
