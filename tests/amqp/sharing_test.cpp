@@ -215,6 +215,14 @@ TEST_CASE_METHOD(broker, "listing dead letters never runs into their queue's del
   CHECK(payloads_of(app.dead_letters(orders).list()) == texts{"a"});
 }
 
+TEST_CASE_METHOD(broker, "many dead letters are all back, in order, when a listing returns") {
+  const auto payloads = numbered("m", 8000);
+  app app{with()};
+  app.send_batch(orders + ".dlq", payloads);
+  for (int walk = 0; walk < 2; ++walk)
+    CHECK((payloads_of(app.dead_letters(orders).list()) == payloads));
+}
+
 TEST_CASE_METHOD(broker, "a listener that comes to dead letters gets them, and they stay") {
   recorder seen;
   app app{with()};

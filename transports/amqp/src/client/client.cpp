@@ -10,6 +10,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr std::int64_t most_nacked = 256;
+
 bool is_alive(const std::shared_ptr<wire>& link) {
   if (!link)
     return false;
@@ -105,13 +107,17 @@ std::optional<queue_figures> client::look(const std::string& queue) {
   return look({&queue, 1}).front();
 }
 
-void client::put_back(channel& holder, const std::string& queue, std::int64_t count) {
+void client::put_back(std::unique_ptr<channel> holder, const std::string& queue,
+                      std::int64_t count) {
   if (count == 0)
     return;
   auto now = look(queue);
   const auto all = now.value_or(queue_figures{}).messages + count;
-  holder.give_back(0, true);
-  holder.catch_up();
+  // After a nack, a classic queue takes back each get apart, in a time that grows with the square.
+  // After the channel's end it takes them all at once, but a quorum queue then shuffles them.
+  if (count <= most_nacked)
+    holder->give_back(0, true);
+  holder.reset();
   // A queue answers for its size before it takes messages back. Others may be taking them out.
   const auto until = std::min(steady_now() + 1s, deadline_ - 100ms);
   while ((now = look(queue)) && now->messages < all && steady_now() < until)

@@ -45,7 +45,7 @@ public:
   std::vector<std::optional<queue_figures>> look(std::span<const std::string> queues);
   std::optional<queue_figures> look(const std::string& queue);
   /// Gives back the `count` messages that a channel got from a queue, and waits to see them there.
-  void put_back(channel& holder, const std::string& queue, std::int64_t count);
+  void put_back(std::unique_ptr<channel> holder, const std::string& queue, std::int64_t count);
   void declare_queue(std::string_view name, std::span<const field> arguments);
   /// Returns once a crash of the broker can no longer take the queue.
   void declare_quorum_queue(const std::string& name, std::vector<field> arguments);

@@ -47,7 +47,7 @@ void browser::remove(std::span<const std::int64_t> positions) {
 }
 
 void browser::end() {
-  broker_.put_back(*channel_, queue_, shown_ - removed_);
+  broker_.put_back(std::move(channel_), queue_, shown_ - removed_);
 }
 
 } // namespace mailroom::amqp

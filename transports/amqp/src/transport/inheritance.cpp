@@ -25,7 +25,7 @@ bool first_is_not_due(const catalog& known, const place& at) {
 
 /// A reader that is down leaves one trace: the first message is gone.
 bool still_has_first(client& broker, const place& at) {
-  const auto peek = broker.open(client::role::reading);
+  auto peek = broker.open(client::role::reading);
   std::int64_t seen = 0;
   bool found = false;
   while (!found && seen < first_among) {
@@ -35,7 +35,7 @@ bool still_has_first(client& broker, const place& at) {
     found = std::ranges::any_of(page, &arrival::is_first);
     seen += std::ssize(page);
   }
-  broker.put_back(*peek, at.queue, seen);
+  broker.put_back(std::move(peek), at.queue, seen);
   return found;
 }
 
