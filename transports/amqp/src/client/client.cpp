@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <random>
 
 namespace mailroom::amqp {
 namespace {
 
 using namespace std::chrono_literals;
+
+constexpr std::int64_t most_nacked = 256;
 
 bool is_alive(const std::shared_ptr<wire>& link) {
   if (!link)
@@ -104,13 +107,17 @@ std::optional<queue_figures> client::look(const std::string& queue) {
   return look({&queue, 1}).front();
 }
 
-void client::put_back(channel& holder, const std::string& queue, std::int64_t count) {
+void client::put_back(std::unique_ptr<channel> holder, const std::string& queue,
+                      std::int64_t count) {
   if (count == 0)
     return;
   auto now = look(queue);
   const auto all = now.value_or(queue_figures{}).messages + count;
-  holder.give_back(0, true);
-  holder.catch_up();
+  // After a nack, a classic queue takes back each get apart, in a time that grows with the square.
+  // After the channel's end it takes them all at once, but a quorum queue then shuffles them.
+  if (count <= most_nacked)
+    holder->give_back(0, true);
+  holder.reset();
   // A queue answers for its size before it takes messages back. Others may be taking them out.
   const auto until = std::min(steady_now() + 1s, deadline_ - 100ms);
   while ((now = look(queue)) && now->messages < all && steady_now() < until)
@@ -127,6 +134,36 @@ void client::declare_queue(std::string_view name, std::span<const field> argumen
     if (cause.code() != AMQP_PRECONDITION_FAILED || !look(std::string{name}))
       throw;
   }
+}
+
+void client::declare_quorum_queue(const std::string& name, std::vector<field> arguments) {
+  if (look(name))
+    return;
+  const auto type = text_field("x-queue-type", "quorum");
+  arguments.push_back(type);
+  declare_queue(name, arguments);
+  // The broker syncs a quorum queue's messages at once, but caches the entry that leads to them
+  // (in names.dets) for about a second. The making of another such queue writes that cache out.
+  const auto scratch = "mailroom.scratch." + random_name();
+  declare_queue(scratch, std::array{type, number_field("x-expires", 60'000)});
+  delete_queue(scratch);
+}
+
+bool client::is_auto_delete(std::string_view queue) {
+  // Only a refusal tells, and it names the first difference: durability, this, then arguments.
+  for (const amqp_boolean_t durable : {1, 0}) {
+    try {
+      control().call(AMQP_QUEUE_DECLARE_METHOD,
+                     amqp_queue_declare_t{.queue = bytes_of(queue), .durable = durable});
+      break;
+    } catch (const refused& cause) {
+      if (!cause.mentions("arg 'durable'"))
+        return cause.mentions("arg 'auto_delete'");
+    } catch (const needs_repair&) {
+      break;
+    }
+  }
+  return false;
 }
 
 void client::delete_queue(std::string_view name) {
@@ -165,6 +202,11 @@ void client::now_and_then(const std::string& name, const std::function<void()>& 
   std::erase_if(done_at_, [&](const auto& old) { return old.second <= stale; });
   set_up();
   done_at_[name] = steady_now();
+}
+
+std::string random_name() {
+  std::random_device entropy;
+  return fmt::format("{:x}-{:x}", entropy(), entropy());
 }
 
 bool unless_refused(int code, const std::function<void()>& action) {

@@ -25,7 +25,7 @@ bool first_is_not_due(const catalog& known, const place& at) {
 
 /// A reader that is down leaves one trace: the first message is gone.
 bool still_has_first(client& broker, const place& at) {
-  const auto peek = broker.open(client::role::reading);
+  auto peek = broker.open(client::role::reading);
   std::int64_t seen = 0;
   bool found = false;
   while (!found && seen < first_among) {
@@ -35,7 +35,7 @@ bool still_has_first(client& broker, const place& at) {
     found = std::ranges::any_of(page, &arrival::is_first);
     seen += std::ssize(page);
   }
-  broker.put_back(*peek, at.queue, seen);
+  broker.put_back(std::move(peek), at.queue, seen);
   return found;
 }
 
@@ -128,9 +128,8 @@ void hand_over(client& broker, const layout& names, catalog& known, const place&
     // during the first. What is sent in the last moment may come both ways.
     move(broker, at.queue, queues);
     move(broker, at.queue, queues);
-    make_exchanges(broker);
     for (const auto& name : heirs)
-      broker.bind_queue(queue_of(at.destination, name), at.group_source());
+      bind_group(broker, at, name);
     if (!stays && is_unread(broker, at)) {
       move(broker, at.queue, queues);
       if (known.names(kind::reader, at.destination).empty())
