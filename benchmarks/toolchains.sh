@@ -23,6 +23,17 @@ need_node() {
     fail "the Node.js peers need Node.js 18 or later on PATH (found: $(node -v)); see nodejs.org"
 }
 
+# need_venv FOLDER REQUIREMENTS...   Makes a Python environment, unless it has just those already.
+need_venv() {
+  local venv=$1
+  shift
+  ! cmp -s <(cat "$@") "$venv/installed.txt" || return 0
+  python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv
+  python3 -m venv --clear "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check "${@/#/--requirement=}"
+  cat "$@" >"$venv/installed.txt"
+}
+
 # Copies the Node.js peers to $outputs/node and installs their packages there, running no scripts.
 stage_node_peers() {
   local staged=$outputs/node

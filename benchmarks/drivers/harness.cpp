@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <ctime>
 #include <fstream>
+#include <future>
 #include <stdexcept>
 
 namespace bench {
@@ -71,6 +72,19 @@ void in_parts(std::size_t count, std::size_t size,
               const std::function<void(std::size_t, std::size_t)>& work) {
   for (std::size_t first = 0; first < count; first += size)
     work(first, std::min(first + size, count));
+}
+
+void from_threads(std::size_t count, std::size_t threads,
+                  const std::function<void(std::size_t)>& work) {
+  std::vector<std::future<void>> running(threads);
+  for (std::size_t first = 0; first < threads; ++first) {
+    running[first] = std::async(std::launch::async, [&, first] {
+      for (auto number = first; number < count; number += threads)
+        work(number);
+    });
+  }
+  for (auto& thread : running)
+    thread.get();
 }
 
 std::string payload(std::size_t number, std::size_t size) {

@@ -40,6 +40,10 @@ result timed(const std::function<void()>& work);
 void in_parts(std::size_t count, std::size_t size,
               const std::function<void(std::size_t, std::size_t)>& work);
 
+/// Calls `work` for each number below `count`, which the threads take in turns.
+void from_threads(std::size_t count, std::size_t threads,
+                  const std::function<void(std::size_t)>& work);
+
 std::string payload(std::size_t number, std::size_t size = payload_size);
 /// Undoes payload() without the cost of parsing JSON.
 std::size_t number_of(std::string_view payload);

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <atomic>
-#include <future>
 #include <latch>
 #include <numeric>
 
@@ -29,15 +28,7 @@ result send_bulk(const request& asked) {
 }
 
 void send_from_threads(workload& run, send_one send, std::size_t count, std::size_t senders) {
-  std::vector<std::future<void>> threads(senders);
-  for (std::size_t sender = 0; sender < senders; ++sender) {
-    threads[sender] = std::async(std::launch::async, [&, sender] {
-      for (auto number = sender; number < count; number += senders)
-        (run.*send)(number);
-    });
-  }
-  for (auto& thread : threads)
-    thread.get();
+  from_threads(count, senders, [&](std::size_t number) { (run.*send)(number); });
 }
 
 result send_each(const request& asked, std::size_t senders) {
@@ -207,6 +198,7 @@ int main(int argc, char** argv) {
   const step_table steps{
       {"send-bulk", send_bulk},
       {"fill", send_bulk},
+      {"send-64", [](const request& asked) { return send_each(asked, 64); }},
       {"send-32", [](const request& asked) { return send_each(asked, 32); }},
       {"send-1", [](const request& asked) { return send_each(asked, 1); }},
       {"drain", drain},

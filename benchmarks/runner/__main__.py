@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from .drivers import SOAK
+from .features import FEATURES
 from .model import Trial
 from .plan import BACKENDS, KAFKA, MEMORY, POSTGRES, PUBSUB, RABBITMQ, REDIS_AND_POSTGRES, SQS
 from .report import report
@@ -33,7 +34,7 @@ def run_soak(parser: argparse.ArgumentParser, options: argparse.Namespace) -> No
     backends = [b for b in BACKENDS if b.name in (options.backend or [POSTGRES.name])]
     if MEMORY in backends:
         parser.error("soak needs a back end that two processes can share, which memory is not")
-    if REDIS_AND_POSTGRES in backends:
+    if REDIS_AND_POSTGRES in backends or FEATURES in backends:
         parser.error("soak runs on one server: name redis or postgres")
     if any(backend in (RABBITMQ, KAFKA, SQS, PUBSUB) for backend in backends):
         parser.error("soak measures a store's size: name sqlite, redis, postgres or mysql")

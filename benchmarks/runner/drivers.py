@@ -1,11 +1,13 @@
 """The programs that are measured."""
 
 import sys
+from dataclasses import replace
 
 from .model import Driver, Role
 from .stores import BIN, ROOT
 
 PEERS = ROOT / "build/bench"
+DRIVERS = ROOT / "benchmarks/drivers"
 
 
 def raw(store: str) -> Driver:
@@ -25,13 +27,21 @@ def node(name: str, language: str = "node") -> Driver:
     return Driver(name, Role.PEER, language, command)
 
 
+def python(name: str) -> Driver:
+    path = f"PYTHONPATH={DRIVERS}:{ROOT}/benchmarks/peers/python"
+    command = ("env", path, PEERS / "python-peers/bin/python", "-B", "-m", f"{name}_peer")
+    return Driver(name, Role.PEER, "python", command)
+
+
 MAILROOM = Driver("mailroom", Role.OURS, "cpp", (BIN / "bench_mailroom",))
+CALLS = Driver("mailroom", Role.OURS, "cpp", (BIN / "bench_calls",))
 COMMAND = Driver(
     "command",
     Role.OURS,
     "cpp",
-    (sys.executable, ROOT / "benchmarks/drivers/command.py", BIN / "mailroom"),
+    (sys.executable, "-B", DRIVERS / "command.py", BIN / "mailroom"),
 )
+INTAKE = replace(COMMAND, language="cpp-wrk")
 SOAK = Driver("soak", Role.OURS, "cpp", (BIN / "bench_soak",))
 
 RAW_SQLITE = raw("sqlite")
@@ -46,6 +56,7 @@ RAW_PUBSUB = go("raw-pubsub", Role.RAW)
 ASYNQ = go("asynq")
 AWS_SDK = go("aws-sdk-go")
 GOQITE = go("goqite")
+REDIS_RATE = go("redis-rate")
 RIVER = go("river")
 WATERMILL = go("watermill")
 WATERMILL_AMQP = go("watermill-amqp")
@@ -55,10 +66,16 @@ WATERMILL_REDIS = go("watermill-redis")
 WATERMILL_SQL = go("watermill-sql")
 
 SPRING_AMQP = java("spring-amqp")
+SPRING_CACHE = java("spring-cache")
 SPRING_KAFKA = java("spring-kafka")
 
 AMQPLIB = node("amqplib")
 BULLMQ = node("bullmq")
+BULLMQ_WAIT = node("bullmq-wait")
 GRAPHILE_WORKER = node("graphile-worker")
 PG_BOSS = node("pg-boss")
 PLAINJOB = node("plainjob", "node-sqlite")
+RATE_LIMITER_FLEXIBLE = node("rate-limiter-flexible")
+
+CELERY = python("celery")
+DRAMATIQ = python("dramatiq")

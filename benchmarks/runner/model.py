@@ -28,8 +28,8 @@ class Result:
 
     messages: int
     seconds: float
-    cpu_seconds: float
     version: str
+    cpu_seconds: float = float("nan")
     peak_rss_bytes: float = float("nan")
     p50_ms: float = float("nan")
     p99_ms: float = float("nan")

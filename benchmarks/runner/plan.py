@@ -29,6 +29,7 @@ from .drivers import (
     WATERMILL_REDIS,
     WATERMILL_SQL,
 )
+from .features import FEATURES
 from .model import Backend, Row, Scenario
 from .scenarios import (
     CPU_LOAD,
@@ -281,4 +282,5 @@ BACKENDS = [
     KAFKA,
     SQS,
     PUBSUB,
+    FEATURES,
 ]

@@ -1,4 +1,4 @@
-// Runs the steps of benchmarks/README.md against any Queue.
+// Runs the steps of benchmarks/README.md against any Queue or Service.
 
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
@@ -14,6 +14,15 @@ export interface Queue {
   unfinished(): number | Promise<number>;
   version: string;
 }
+
+/** A peer whose callers each wait for an answer. A wrong one rejects. */
+export interface Service {
+  call(number: number): Promise<unknown>;
+  version: string;
+}
+
+type Step<Peer> = (peer: Peer, count: number) => Promise<Result>;
+type Open<Peer> = (url: string, step: string) => Peer | Promise<Peer>;
 
 interface Result {
   seconds: number;
@@ -75,13 +84,27 @@ async function sendBulk(queue: Queue, count: number): Promise<Result> {
   return result;
 }
 
-async function sendEach(queue: Queue, count: number, senders: number): Promise<Result> {
-  const send = async (sender: number): Promise<void> => {
-    for (let number = sender; number < count; number += senders) {
-      await queue.send(number);
+function fromMany(
+  count: number,
+  callers: number,
+  work: (number: number) => unknown,
+): Promise<unknown> {
+  const takeTurns = async (first: number): Promise<void> => {
+    for (let number = first; number < count; number += callers) {
+      await work(number);
     }
   };
-  const result = await timed(() => Promise.all(Array.from({ length: senders }, (_, i) => send(i))));
+  return Promise.all(Array.from({ length: callers }, (_, first) => takeTurns(first)));
+}
+
+function percentiles(delays: Float64Array): Partial<Result> {
+  delays.sort();
+  const percentile = (rank: number) => delays[Math.floor((delays.length * rank) / 100)];
+  return { p50_ms: percentile(50), p99_ms: percentile(99) };
+}
+
+async function sendEach(queue: Queue, count: number, senders: number): Promise<Result> {
+  const result = await timed(() => fromMany(count, senders, (number) => queue.send(number)));
   assert.equal(await queue.unfinished(), count, "not every message was stored");
   return result;
 }
@@ -109,12 +132,37 @@ async function latency(queue: Queue, count: number): Promise<Result> {
     await done;
   });
   assert(!arrived.includes(0), "a message was never handled");
-  const delays = arrived.map((time, number) => time - sent[number]!).sort();
-  const percentile = (rank: number) => delays[Math.floor((count * rank) / 100)];
-  return { ...result, p50_ms: percentile(50), p99_ms: percentile(99) };
+  return { ...result, ...percentiles(arrived.map((time, number) => time - sent[number]!)) };
 }
 
-const steps: Record<string, (queue: Queue, count: number) => Promise<Result>> = {
+/** Does all the work twice, and times the second. */
+async function warmed(work: () => Promise<unknown>): Promise<Result> {
+  await work();
+  return timed(work);
+}
+
+function limit(service: Service, count: number, callers: number): Promise<Result> {
+  return warmed(() => fromMany(count, callers, (number) => service.call(number)));
+}
+
+async function request(service: Service, count: number, callers: number): Promise<Result> {
+  const delays = new Float64Array(count);
+  const call = async (number: number): Promise<void> => {
+    const start = performance.now();
+    await service.call(number);
+    delays[number] = performance.now() - start;
+  };
+  return { ...(await warmed(() => fromMany(count, callers, call))), ...percentiles(delays) };
+}
+
+const serviceSteps: Record<string, Step<Service>> = {
+  "limit-1": (service, count) => limit(service, count, 1),
+  "limit-64": (service, count) => limit(service, count, 64),
+  "request-1": (service, count) => request(service, count, 1),
+  "request-64": (service, count) => request(service, count, 64),
+};
+
+const queueSteps: Record<string, Step<Queue>> = {
   "send-bulk": sendBulk,
   fill: sendBulk,
   "send-1": (queue, count) => sendEach(queue, count, 1),
@@ -134,18 +182,22 @@ export function packageVersion(name: string): string {
 }
 
 /** Runs the step that the command line names and prints its result. */
-export async function main(
-  open: (url: string, step: string) => Queue | Promise<Queue>,
+async function run<Peer extends { version: string }>(
+  steps: Record<string, Step<Peer>>,
+  open: Open<Peer>,
 ): Promise<void> {
   const [name, url, count, ...rest] = process.argv.slice(2);
   assert(name && url && count && rest.length === 0, "usage: DRIVER STEP URL COUNT");
   const step = steps[name];
   assert(step, `unknown step ${name}`);
-  const queue = await open(url, name);
+  const peer = await open(url, name);
   const messages = Number(count);
-  const result = await step(queue, messages);
-  const version = `${queue.version}, Node.js ${process.versions.node}`;
+  const result = await step(peer, messages);
+  const version = `${peer.version}, Node.js ${process.versions.node}`;
   console.log(JSON.stringify({ messages, ...result, peak_rss_bytes: peakRss(), version }));
   // A peer's timers and connections would keep the process alive.
   process.exit(0);
 }
+
+export const main = (open: Open<Queue>): Promise<void> => run(queueSteps, open);
+export const mainOfService = (open: Open<Service>): Promise<void> => run(serviceSteps, open);

@@ -1,4 +1,4 @@
-// Package harness runs the steps of benchmarks/README.md against any Queue.
+// Package harness runs the steps of benchmarks/README.md against any Queue or Limiter.
 package harness
 
 import (
@@ -35,8 +35,22 @@ type Outbox interface {
 	Unsent() (int, error)
 }
 
+// Limiter is a peer that counts checks against a rate.
+type Limiter interface {
+	// Check fails unless the store allowed it.
+	Check(number int) error
+	Version() string
+}
+
 // Main runs the step that the command line names and prints its result.
-func Main(open func(url string) (Queue, error)) {
+func Main(open func(url string) (Queue, error)) { runStep(steps, open) }
+
+// MainOfLimiter is Main for a Limiter.
+func MainOfLimiter(open func(url string) (Limiter, error)) { runStep(limiterSteps, open) }
+
+type versioned interface{ Version() string }
+
+func runStep[Peer versioned](steps map[string]func(Peer, int) result, open func(string) (Peer, error)) {
 	log.SetFlags(0)
 	if len(os.Args) != 4 {
 		log.Fatalf("usage: %s STEP URL COUNT", os.Args[0])
@@ -47,16 +61,16 @@ func Main(open func(url string) (Queue, error)) {
 	}
 	count, err := strconv.Atoi(os.Args[3])
 	check(err)
-	queue, err := open(os.Args[2])
+	peer, err := open(os.Args[2])
 	check(err)
 
-	measured := run(queue, count)
-	if member, ok := queue.(interface{ Leave() error }); ok {
+	measured := run(peer, count)
+	if member, ok := any(peer).(interface{ Leave() error }); ok {
 		check(member.Leave())
 	}
 	measured.Messages = count
 	measured.PeakRSS = peakRSS()
-	measured.Version = queue.Version() + ", " + runtime.Version()
+	measured.Version = peer.Version() + ", " + runtime.Version()
 	check(json.NewEncoder(os.Stdout).Encode(measured))
 }
 
@@ -64,7 +78,9 @@ func Main(open func(url string) (Queue, error)) {
 func Step() string { return os.Args[1] }
 
 // OneAtATime reports whether the step has only one message under way.
-func OneAtATime() bool { return Step() == "send-1" || strings.HasSuffix(Step(), "latency") }
+func OneAtATime() bool {
+	return strings.HasSuffix(Step(), "-1") || strings.HasSuffix(Step(), "latency")
+}
 
 // ModuleVersion returns the version of a module that this program was built with.
 func ModuleVersion(path string) string {

@@ -29,6 +29,17 @@ var steps = map[string]func(queue Queue, count int) result{
 	"commit-latency": latency,
 }
 
+var limiterSteps = map[string]func(limiter Limiter, count int) result{
+	"limit-1":  func(limiter Limiter, count int) result { return limit(limiter, count, 1) },
+	"limit-64": func(limiter Limiter, count int) result { return limit(limiter, count, 64) },
+}
+
+func limit(limiter Limiter, count, callers int) result {
+	work := func() { fromMany(count, callers, limiter.Check) }
+	work()
+	return timed(work)
+}
+
 func sendBulk(queue Queue, count int) result {
 	defer expectUnfinished(queue, count)
 	return timed(func() { sendInBulks(queue, count) })
@@ -36,7 +47,7 @@ func sendBulk(queue Queue, count int) result {
 
 func sendEach(queue Queue, count, senders int) result {
 	defer expectUnfinished(queue, count)
-	return timed(func() { sendFromMany(queue, count, senders) })
+	return timed(func() { fromMany(count, senders, queue.Send) })
 }
 
 func stash(queue Queue, count int) result {
@@ -50,7 +61,7 @@ func forward(queue Queue, count int) result {
 }
 
 func commitTogether(queue Queue, count, senders int) result {
-	return flow(queue, count, func(Queue, int) { sendFromMany(queue, count, senders) })
+	return flow(queue, count, func(Queue, int) { fromMany(count, senders, queue.Send) })
 }
 
 func drain(queue Queue, count int) result {
@@ -104,12 +115,12 @@ func sendInBulks(queue Queue, count int) {
 	}
 }
 
-func sendFromMany(queue Queue, count, senders int) {
+func fromMany(count, callers int, work func(number int) error) {
 	var group sync.WaitGroup
-	for sender := range senders {
+	for caller := range callers {
 		group.Go(func() {
-			for number := sender; number < count; number += senders {
-				check(queue.Send(number))
+			for number := caller; number < count; number += callers {
+				check(work(number))
 			}
 		})
 	}

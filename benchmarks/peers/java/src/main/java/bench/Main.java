@@ -32,6 +32,9 @@ public final class Main {
     var step = args[1];
     var url = URI.create(args[2]);
     int count = Integer.parseInt(args[3]);
+    if (args[0].equals("spring-cache")) {
+      return line(count, hitCache(url, step, count), SpringCache.version());
+    }
     var shape = new Shape(step.equals("latency"), slow);
 
     var queue = open(args[0], url, "bench", shape);
@@ -45,8 +48,25 @@ public final class Main {
       case "latency" -> steps.latency(count, Steps.PACE);
       default -> throw new IllegalArgumentException("unknown step " + step);
     };
+    return line(count, measured, queue.version());
+  }
+
+  private static String hitCache(URI url, String step, int count) throws Exception {
+    int threads = switch (step) {
+      case "cache-1" -> 1;
+      case "cache-64" -> 64;
+      default -> throw new IllegalArgumentException("unknown step " + step);
+    };
+    var cache = new SpringCache(url);
+    for (int round = 0; round < WARM_UPS; round++) {
+      cache.hit(count, threads);
+    }
+    return Steps.timed(() -> cache.hit(count, threads));
+  }
+
+  private static String line(int count, String measured, String version) throws Exception {
     return "{\"messages\":%s,%s,\"peak_rss_bytes\":%s,\"version\":\"%s, Java %s\"}"
-        .formatted(count, measured, peakRss(), queue.version(), System.getProperty("java.version"));
+        .formatted(count, measured, peakRss(), version, System.getProperty("java.version"));
   }
 
   private static Queue open(String peer, URI url, String destination, Shape shape)

@@ -5,7 +5,7 @@ import java.nio.charset.StandardCharsets;
 /** The 200 bytes of JSON that every driver sends. */
 final class Payload {
   // Ids start here so that all have ten digits, and all payloads one size.
-  private static final int FIRST_ID = 1_000_000_000;
+  static final int FIRST_ID = 1_000_000_000;
   private static final int ID_START = "{\"id\":".length();
   private static final int ID_END = ID_START + 10;
   private static final byte[] FIRST =

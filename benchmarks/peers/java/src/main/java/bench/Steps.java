@@ -21,7 +21,7 @@ final class Steps {
   private final AtomicIntegerArray handledOfKey = new AtomicIntegerArray(Shape.KEYS);
   private volatile boolean disordered;
 
-  private interface Work {
+  interface Work {
     void run() throws Exception;
   }
 
@@ -110,7 +110,7 @@ final class Steps {
     }
   }
 
-  private static String timed(Work work) throws Exception {
+  static String timed(Work work) throws Exception {
     var system = ManagementFactory.getPlatformMXBean(OperatingSystemMXBean.class);
     long cpu = system.getProcessCpuTime();
     long start = System.nanoTime();
