@@ -351,6 +351,9 @@ TEST_CASE_METHOD(sandbox, "records that the broker dropped unread are counted an
   foreigner{}.delete_before(orders, 7);
   CHECK(group_of(app).lost == 7);
   CHECK(group_of(app).ready == 3);
+  CHECK_THAT(
+      run({{MAILROOM_COMMAND, "status", "--url", std::getenv("MAILROOM_MESSAGING_URL")}}).out,
+      Catch::Contains(": 7 lost"));
   process worker{peer({"listen"}, {{"log.level", "error"}})};
   worker.wait_for_error("dropped 7 records");
   wait_until_drained(app);

@@ -1,13 +1,11 @@
 #pragma once
 
+#include <mailroom/descriptor.hpp>
 #include <mailroom/error.hpp>
 
 #include <cerrno>
 #include <string>
 #include <system_error>
-#include <utility>
-
-#include <unistd.h>
 
 namespace mailroom::cli {
 
@@ -26,30 +24,5 @@ auto uninterrupted(Call call) {
     if (const auto result = call(); result >= 0 || errno != EINTR)
       return result;
 }
-
-/// Owns a file descriptor.
-class descriptor {
-public:
-  descriptor() = default;
-  explicit descriptor(int number) : number_{number} {}
-  descriptor(descriptor&& other) noexcept : number_{std::exchange(other.number_, -1)} {}
-  descriptor& operator=(descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~descriptor() { close(); }
-
-  explicit operator bool() const { return number_ >= 0; }
-  /// Negative once closed, which poll() skips.
-  int get() const { return number_; }
-
-  void close() {
-    if (number_ >= 0)
-      ::close(std::exchange(number_, -1));
-  }
-
-private:
-  int number_ = -1;
-};
 
 } // namespace mailroom::cli

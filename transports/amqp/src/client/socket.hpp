@@ -1,35 +1,12 @@
 #pragma once
 
-#include <mailroom/clock.hpp>
-#include <mailroom/server_access.hpp>
+#include <mailroom/net/dial.hpp>
+#include <mailroom/net/tls.hpp>
 
-#include <openssl/types.h>
-
-#include <memory>
 #include <string>
 #include <string_view>
-#include <utility>
 
 namespace mailroom::amqp {
-
-class descriptor {
-public:
-  explicit descriptor(int number = -1) : number_{number} {}
-  descriptor(descriptor&& other) noexcept : number_{std::exchange(other.number_, -1)} {}
-  descriptor& operator=(descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~descriptor();
-
-  int get() const { return number_; }
-
-private:
-  int number_;
-};
-
-/// For poll(2).
-int milliseconds_until(instant deadline);
 
 /// A TCP or TLS stream that, once it is open, never waits. rabbitmq-c's own sockets write each
 /// frame apart, wait with no deadline, and accept no certificate for an IP address.
@@ -53,12 +30,6 @@ public:
   void trust_scheme() { trusted_ = true; }
 
 private:
-  struct tls_deleter {
-    void operator()(SSL* session) const;
-  };
-
-  void connect(const endpoint& peer, instant deadline);
-  void prepare_tls(const std::string& host, const transports::server_access& access);
   void shake_hands(instant deadline);
   std::string_view receive_raw();
   [[noreturn]] void fail(std::string_view cause) const;
@@ -66,7 +37,7 @@ private:
 
   std::string name_;
   descriptor descriptor_;
-  std::unique_ptr<SSL, tls_deleter> tls_;
+  net::tls_session tls_;
   std::string output_;
   std::string leaving_; // As it goes on the network.
   std::size_t sent_ = 0;

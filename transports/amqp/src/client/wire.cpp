@@ -223,7 +223,7 @@ void wire::run(const std::stop_token& stop) {
       const bool dozes = dozing_;
       held.unlock();
       ::poll(watched.data(), dozes ? 1 : 2,
-             dozes ? static_cast<int>(doze.count()) : milliseconds_until(next_beat));
+             dozes ? static_cast<int>(doze.count()) : net::milliseconds_until(next_beat));
       if (eventfd_t rings = 0; watched[0].revents != 0)
         ::eventfd_read(bell_.get(), &rings);
       held.lock();
