@@ -1,6 +1,7 @@
 #include "command.hpp"
 #include "io/output.hpp"
 #include "work/environment.hpp"
+#include "work/process_tree.hpp"
 #include "work/spawn.hpp"
 
 #include <mailroom/app.hpp>
@@ -84,6 +85,7 @@ int await_command(const held_lock& held) {
 }
 
 int run_locked(const arguments& given) {
+  start_warden();
   const auto& name = given.operands.front();
   const auto wait = given.time("--wait").value_or(0ms);
   const auto what = find_program(given.program);
@@ -98,10 +100,14 @@ int run_locked(const arguments& given) {
 
   const auto from = given.sources();
   const environment inherited{owner.settings(), from.file || !from.flags.empty()};
-  const std::vector<std::string> added{fmt::format("LOCK_FENCE={}", held->fence())};
+  process_tree tree;
+  const std::vector<std::string> added{fmt::format("LOCK_FENCE={}", held->fence()), tree.mark()};
   start(what, inherited.with(added));
+  tree.plant(running);
   pass_signals_on();
   const int status = await_command(*held);
+  // Before the release, or what it left running would work beside the next holder.
+  tree.kill();
   if (!held->held())
     throw error{fmt::format("the lock '{}' was lost while the command ran; check the store, or "
                             "raise mailroom.lock.lease",
@@ -119,7 +125,7 @@ command lock_command() {
       .runs_program = true,
       .options = {{"--wait", "DURATION", "Wait this long for the lock; the default is not to"}},
       .notes = "The exit status is COMMAND's, or 75 if the lock is held. COMMAND gets the fencing\n"
-               "number in LOCK_FENCE, and is ended if the lock is lost.",
+               "number in LOCK_FENCE. Neither it nor what it started outlives the lock.",
       .example = {"mailroom lock backup --wait 10s -- echo backing up"},
       .run = run_locked,
   };
