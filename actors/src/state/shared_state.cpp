@@ -203,7 +203,7 @@ std::shared_ptr<store_link> shared_state::link(site& at, const std::string& id) 
     auto made = std::make_shared<store_link>(store_link::setup{
         at.store, at.address.redacted, sender(), settings.time("mailroom.kv.timeout"),
         static_cast<std::size_t>(settings.integer("mailroom.limits.payload")),
-        shares_file ? host_.in_transaction : [] { return false; }});
+        shares_file ? host_.in_transaction : [] { return false; }, [this] { check(); }});
     made->start(host_.tree(), id);
     before_closing([made] { made->close(); });
     return made;

@@ -13,7 +13,8 @@ using namespace std::chrono_literals;
 // Also how soon an idle link finds out that it is broken.
 constexpr duration tidy_interval = 1s;
 
-/// One future serves all of a batch's callers, so that one system call wakes them.
+/// Its first caller waits for it, and then wakes the others with one system call. So the actor is
+/// free to send the next batch, and the others need no timer each.
 struct store_link::batch {
   struct absentee {
     std::size_t index;
@@ -24,6 +25,8 @@ struct store_link::batch {
   std::promise<void> promise;
   std::future<void> done = promise.get_future();
   std::exception_ptr failure;
+  std::future<void> first_has_left;
+  instant first_leaves_by;
   // Under the link's mutex.
   std::vector<absentee> absentees;
   bool is_over = false;
@@ -48,6 +51,7 @@ void store_link::await_first_answer() {
 }
 
 void store_link::close() {
+  needs_check_ = false;
   const std::lock_guard lock{mutex_};
   closed_ = true;
   outage_ = std::make_exception_ptr(
@@ -80,6 +84,10 @@ std::exception_ptr store_link::try_run(std::span<kv_operation> operations, durat
     throw usage_error{"shared state is kept in the SQLite file that this thread's transaction has "
                       "locked; use it before or after the transaction, or set mailroom.kv.url to "
                       "another store"};
+  if (needs_check_) {
+    setup_.self_check();
+    needs_check_ = false;
+  }
   for (auto& next : operations)
     prepare(next);
 
@@ -89,8 +97,13 @@ std::exception_ptr store_link::try_run(std::span<kv_operation> operations, durat
     return outage_;
   if (silent_since_ && now - *silent_since_ > within)
     return timed_out(within);
-  if (!gathering_)
+  const auto deadline = now + within;
+  std::optional<std::promise<void>> leaving;
+  if (!gathering_) {
     gathering_ = std::make_shared<batch>();
+    gathering_->first_has_left = leaving.emplace().get_future();
+    gathering_->first_leaves_by = deadline;
+  }
   const auto ours = gathering_;
   const auto first = ours->operations.size();
   std::ranges::move(operations, std::back_inserter(ours->operations));
@@ -99,7 +112,12 @@ std::exception_ptr store_link::try_run(std::span<kv_operation> operations, durat
   if (must_wake)
     actor_.wake();
 
-  if (ours->done.wait_until(now + within) != std::future_status::ready) {
+  if (!leaving && ours->first_leaves_by <= deadline)
+    ours->first_has_left.wait();
+  const bool is_done = ours->done.wait_until(deadline) == std::future_status::ready;
+  if (leaving)
+    leaving->set_value();
+  if (!is_done) {
     lock.lock();
     if (!ours->is_over) {
       for (auto index = first; index < first + operations.size(); ++index) {

@@ -4,6 +4,7 @@
 
 #include <mailroom/kv.hpp>
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 
@@ -27,6 +28,8 @@ public:
     std::size_t largest;
     /// Whether this thread is in a transaction whose lock the store would wait for.
     std::function<bool()> is_locked_by_caller;
+    /// Runs before operations until it has once returned, for an app that is used and not started.
+    std::function<void()> self_check;
   };
 
   /// Hears, on the actor's thread, of an operation that ran although its caller had given up.
@@ -64,6 +67,7 @@ private:
   const setup setup_;
   const instant first_answer_by_ = steady_now() + setup_.timeout;
   chore actor_;
+  std::atomic<bool> needs_check_ = true;
 
   // The actor's own.
   std::unique_ptr<link<transports::kv_link>> link_;
