@@ -24,6 +24,8 @@ struct limiter_book {
 
   std::mutex mutex;
   transports::kv_table during_outage{100'000};
+  /// The counters that the store has called full, for as long as it said.
+  transports::kv_table full{10'000};
 };
 
 std::optional<rate> rate_if_set(std::string_view owner, std::string_view field,
@@ -31,6 +33,10 @@ std::optional<rate> rate_if_set(std::string_view owner, std::string_view field,
   if (text.empty())
     return std::nullopt;
   return parse_rate(fmt::format("rate limiter {}: {}", owner, field), text);
+}
+
+kv_operation about_fullness(kv_action action, const transports::kv_counter& counter) {
+  return {action, std::to_string(counter.limit), counter.key, "", counter.wait};
 }
 
 } // namespace
@@ -54,8 +60,11 @@ public:
 
   limit_decision check(const caller& who, std::int64_t cost) {
     auto client = key_by(by_, who);
-    if (!client && fallback_ && (client = key_by(*fallback_, who)))
-      ++book_->fallbacks;
+    if (!client && fallback_) {
+      client = key_by(*fallback_, who);
+      if (client)
+        ++book_->fallbacks;
+    }
     if (client || !rates_[0])
       return check(client.value_or(""), who.tenant, cost);
     ++book_->denied;
@@ -67,18 +76,27 @@ public:
     auto counting = operation(client, tenant, cost, checked);
     if (counting.counters.empty())
       return note({.allowed = true});
-    if (!link_->try_run({&counting, 1}, timeout_))
+    if (!link_->try_run({&counting, 1}, timeout_)) {
+      if (!counting.applied && cost == 1)
+        remember_full(counting);
       return note(decide(counting, checked));
+    }
 
     ++book_->degraded;
     counting = operation(client, tenant, cost, checked);
     if (outage_ == on_outage::deny)
       return note({false, checked[0], counting.counters[0].limit, 0, 1s, true});
-    const std::lock_guard lock{book_->mutex};
-    book_->during_outage.run(counting, wall_now());
+    count_alone(counting);
     auto decision = decide(counting, checked);
     decision.degraded = true;
     return note(decision);
+  }
+
+  limit_decision check(std::string_view key, std::int64_t cost) {
+    if (!rates_[0] && !rates_[2])
+      throw usage_error{"this rate limiter has only tenant_rate, which a key does not count "
+                        "against; set rate, or check a caller with its tenant"};
+    return check(std::string{"key:"}.append(key), {}, cost);
   }
 
   limiter_stats stats() const {
@@ -104,14 +122,16 @@ private:
   kv_operation operation(const std::string& client, std::string_view tenant, std::int64_t cost,
                          levels& checked) const {
     kv_operation counting{.action = kv_action::count, .space = space_, .amount = cost};
-    const auto add = [&](limit_level level, std::string key) {
+    const auto add = [&](limit_level level, std::string_view key) {
       const auto& allowed = *rates_.at(static_cast<std::size_t>(level));
       if (cost < 0 || cost > allowed.count)
         throw usage_error{fmt::format("a cost of {} can never pass a limit of {}; keep it from 0 "
                                       "to the limit",
                                       cost, allowed.count)};
       checked.at(counting.counters.size()) = level;
-      counting.counters.push_back({std::move(key), allowed.count, allowed.per});
+      // A counter forgets by its window, so each window has its own.
+      counting.counters.push_back(
+          {fmt::format("{}:{}", allowed.per.count(), key), allowed.count, allowed.per});
     };
     if (rates_[0])
       add(limit_level::client, client);
@@ -120,6 +140,31 @@ private:
     if (rates_[2])
       add(limit_level::service, "service");
     return counting;
+  }
+
+  void remember_full(const kv_operation& denied) {
+    const std::lock_guard lock{book_->mutex};
+    for (const auto& counter : denied.counters)
+      if (auto write = about_fullness(kv_action::write, counter); counter.wait > 0ms)
+        book_->full.run(write, wall_now());
+  }
+
+  /// One slow answer must not give a client who is locked out a fresh allowance.
+  void count_alone(kv_operation& counting) {
+    const std::lock_guard lock{book_->mutex};
+    const auto now = wall_now();
+    bool is_full = false;
+    for (auto& counter : counting.counters) {
+      auto look = about_fullness(kv_action::read, counter);
+      book_->full.run(look, now);
+      if (look.left && counting.amount > 0) {
+        counter.used = counter.limit;
+        counter.wait = *look.left;
+        is_full = true;
+      }
+    }
+    if (!is_full)
+      book_->during_outage.run(counting, now);
   }
 
   static limit_decision decide(const kv_operation& counted, const levels& checked) {
@@ -175,7 +220,7 @@ std::function<duration(std::size_t)> open_group_limit(shared_state& state, const
 namespace mailroom {
 
 limit_decision rate_limiter::check(std::string_view key, std::int64_t cost) const {
-  return core_->check(std::string{"key:"}.append(key), {}, cost);
+  return core_->check(key, cost);
 }
 
 limit_decision rate_limiter::check(const caller& who, std::int64_t cost) const {
