@@ -53,7 +53,7 @@ void serve_sessions(mailroom::app& app, httplib::Server& http) {
       return answer(response, 429, "too many attempts");
     }
     // A real service would look the password up.
-    if (!request.has_param("user") || request.get_param_value("password") != "sesame")
+    if (request.get_param_value("user").empty() || request.get_param_value("password") != "sesame")
       return answer(response, 401, "wrong password");
     const auto session = sessions.create(request.get_param_value("user"));
     response.set_header("Set-Cookie", sessions.cookie(session, false));

@@ -32,6 +32,15 @@ TEST_CASE_METHOD(terminal, "lock runs one command at a time") {
   CHECK(out("mailroom lock job -- cat", "piped") == "piped");
 }
 
+TEST_CASE_METHOD(terminal, "nothing that a locked command started outlives its lock") {
+  folder.write("job", "sleep 600 & echo $!; (setsid sleep 600 & echo $!); wait\n");
+  process holder{script("exec mailroom lock job -- sh job")};
+  const auto tree = holder.wait_for_lines(2);
+  holder.signal(GENERATE(SIGTERM, SIGKILL));
+  for (const auto& pid : tree)
+    await_end(pid);
+}
+
 TEST_CASE_METHOD(terminal, "a paused holder loses its lock, and its command") {
   process holder{script("exec mailroom lock job --set mailroom.lock.lease=2s -- "
                         "sh -c 'echo began; exec sleep 600'")};
@@ -50,6 +59,13 @@ TEST_CASE_METHOD(terminal, "cache puts, gets, evicts and clears") {
   error(1, "mailroom cache evict prices tea; mailroom cache get prices tea");
   error(1, "mailroom cache clear prices; mailroom cache get prices milk");
   error(2, "mailroom cache put prices tea 3 --ttl 0");
+  error(2, "mailroom cache put prices tea '!leased 0123456789abcdef'");
+}
+
+TEST_CASE_METHOD(terminal, "the commands refuse a store that their replicas would not share") {
+  const std::string command = GENERATE("limit a b --rate 1/s", "cache get a b", "lock a -- true");
+  CHECK_THAT(error(2, "MAILROOM_CLUSTER_REPLICAS=3 mailroom " + command),
+             Contains("other hosts cannot see"));
 }
 
 TEST_CASE_METHOD(terminal, "cron prints firings") {
@@ -57,6 +73,7 @@ TEST_CASE_METHOD(terminal, "cron prints firings") {
       out("mailroom cron '30 2 * * *' --zone Europe/Paris --from 2027-03-27T12:00:00Z --count 2") ==
       "2027-03-28T03:00:00+02:00\n2027-03-29T02:30:00+02:00\n");
   CHECK_THAT(error(2, "mailroom cron '0 24 * * *'"), Contains("hour field"));
+  CHECK_THAT(error(2, "mailroom cron @reboot"), Contains("@hourly"));
   CHECK_THAT(error(2, "mailroom cron @daily --from tomorrow"), Contains("--from"));
 }
 

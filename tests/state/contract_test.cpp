@@ -16,7 +16,8 @@ struct store_fixture {
   }
   kv_operation get(std::string key) const { return store.run({read, space, std::move(key)}); }
   kv_operation add(std::int64_t amount, std::vector<transports::kv_counter> counters) const {
-    return store.run({.action = count, .space = space, .counters = counters, .amount = amount});
+    return store.run(
+        {.action = count, .space = space, .counters = std::move(counters), .amount = amount});
   }
 
   fleet both;
@@ -235,6 +236,47 @@ TEST_CASE_METHOD(fleet, "no call waits on its own transaction", "[sql]") {
     held.reset();
   });
   CHECK(b.lock("job").try_acquire(20s));
+}
+
+TEST_CASE_METHOD(fleet, "a lock dropped in a transaction is free once its app has gone", "[sql]") {
+  {
+    app brief{with()};
+    auto held = brief.lock("job").try_acquire();
+    brief.transaction([&](transaction&) { held.reset(); });
+  }
+  CHECK_FALSE(b.lock("job").owner());
+}
+
+TEST_CASE_METHOD(store_fixture, "a batch that InnoDB calls a deadlock is counted once", "[sql]") {
+  if (both.scheme() != "mysql")
+    return;
+  const auto count_both = [&] { return add(1, {{"x", 9, 1h}, {"y", 9, 1h}}); };
+  count_both();
+  const auto ids = both.a.transaction([&](transaction& tx) {
+    return tx.query("SELECT id FROM mailroom_kv WHERE entries LIKE ? ORDER BY id",
+                    "%" + space + " %");
+  });
+  REQUIRE(ids.size() == 2);
+  const auto lock_row = [&](transaction& tx, std::size_t index, const std::string& how = "") {
+    return tx.query("SELECT id FROM mailroom_kv WHERE id = ? FOR UPDATE" + how,
+                    ids[index].get<std::int64_t>(0));
+  };
+
+  std::future<kv_operation> counted;
+  both.a.transaction([&](transaction& tx) {
+    // The transaction that has changed less is the one that InnoDB ends.
+    for (int id = -50; id < 0; ++id)
+      tx.execute("INSERT INTO mailroom_kv (id, expires_at, entries) VALUES (?, 0, '')", id);
+    lock_row(tx, 1);
+    counted = std::async(std::launch::async, count_both);
+    eventually("the batch to lock its first row", [&] {
+      return both.b.transaction(
+          [&](transaction& look) { return lock_row(look, 0, " SKIP LOCKED").empty(); });
+    });
+    lock_row(tx, 0);
+    tx.execute("DELETE FROM mailroom_kv WHERE id < 0");
+  });
+  CHECK(counted.get().counters[0].used == 2);
 }
 
 } // namespace

@@ -176,6 +176,20 @@ TEST_CASE_METHOD(fleet, "limits: five attempts are five on any replica") {
   CHECK_THROWS_AS(limiters[0].check("eve", 6), usage_error);
 }
 
+TEST_CASE_METHOD(fleet, "limits: a short window does not wipe a long one of the same name") {
+  const auto hourly = a.rate_limiter("api", {.rate = "2/1h"});
+  const auto burst = b.rate_limiter("api", {.rate = "1/1ms"});
+  CHECK(hourly.check("ada", 2));
+  eventually("the short window", [&] { return burst.check("ada").allowed; });
+  CHECK_FALSE(hourly.check("ada"));
+  CHECK(b.rate_limiter("api", {.rate = "5/1h"}).check("ada").remaining == 2);
+}
+
+TEST_CASE_METHOD(fleet, "limits: a key that no rate would count is refused", "[once]") {
+  CHECK_THROWS_WITH(a.rate_limiter("api", {.tenant_rate = "1/1h"}).check("acme"),
+                    Contains("only tenant_rate"));
+}
+
 TEST_CASE_METHOD(fleet, "limits: levels are taken all or nothing") {
   const auto limiter = a.rate_limiter(
       "api",
@@ -353,6 +367,36 @@ TEST_CASE_METHOD(fleet, "events reach each subscriber once, and in order") {
   CHECK(stopped.items().empty());
   a.stop();
   b.stop();
+}
+
+TEST_CASE_METHOD(fleet, "events: a stopped handler lets go of what it holds", "[once]") {
+  const auto held = std::make_shared<event_subscription>();
+  const auto stopped = a.events().subscribe("quiet", [held](const std::string&) {});
+  stopped.stop();
+  CHECK(held.use_count() == 1);
+  *held = a.events().subscribe("news", [held](const std::string&) { held->stop(); });
+  a.events().publish("news", "stop");
+  eventually("one that stops itself", [&] { return held.use_count() == 1; });
+}
+
+TEST_CASE_METHOD(fleet, "handles that outlive their app keep to the table of outages") {
+  std::optional<app> brief{std::in_place, with()};
+  const auto values = brief->cache<int>("values");
+  const auto limiter = brief->rate_limiter("calls", {.rate = "5/1h"});
+  const auto sessions = brief->sessions();
+  const auto events = brief->events();
+  const auto job = brief->schedule("job", {.every = 1h}, [] {});
+  const auto held = brief->lock("job").try_acquire().value();
+  const auto reserved = brief->quota("rows", {.limit = 5}).reserve("acme");
+  values.get("k", [] { return 1; });
+  brief->start();
+  brief.reset();
+  CHECK(values.get("k", [] { return 2; }) == 2);
+  CHECK(limiter.check("ada").degraded);
+  CHECK_THROWS_WITH(sessions.create(), Contains("destroyed"));
+  CHECK_FALSE(events.publish("news", "late"));
+  CHECK((!held.held() && held.stop_token().stop_requested()));
+  job.stop();
 }
 
 } // namespace

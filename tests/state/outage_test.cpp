@@ -65,6 +65,36 @@ TEST_CASE_METHOD(outage_fixture, "outage: limits and quotas decide alone, in tim
   eventually("both to agree", [&] { return rows.usage("acme").used == 8; });
 }
 
+TEST_CASE_METHOD(outage_fixture, "outage: whom the store has denied stays denied", "[outage]") {
+  const auto limiter = cut_off.rate_limiter("logins", {.rate = "3/1h"});
+  CHECK(a.rate_limiter("logins", {.rate = "3/1h"}).check("ada", 3));
+  eventually("the store's word", [&] { return !limiter.check("ada", 0).degraded; });
+  CHECK_FALSE(limiter.check("ada"));
+  network.fall_silent();
+  const auto again = limiter.check("ada");
+  CHECK((!again && again.degraded && again.remaining == 0 && again.retry_after > 58min));
+  CHECK(limiter.check("bob"));
+}
+
+TEST_CASE_METHOD(outage_fixture, "outage: callers that wait together keep their own deadlines",
+                 "[outage]") {
+  app patient{behind_proxy({{"kv.timeout", "30s"}})};
+  const std::array<duration, 4> timeouts{3s, 200ms, 3s, 1s};
+  std::vector<rate_limiter> limiters;
+  limiters.reserve(timeouts.size());
+  for (const auto timeout : timeouts)
+    limiters.push_back(patient.rate_limiter("calls", {.rate = "99/1h", .timeout = timeout}));
+  network.fall_silent();
+  std::atomic<int> in_time = 0;
+  in_parallel(16, [&](int thread) {
+    const auto began = steady_now();
+    const bool degraded = limiters.at(thread % 4).check("ada").degraded;
+    in_time += degraded && steady_now() - began < timeouts.at(thread % 4) + 2s ? 1 : 0;
+  });
+  CHECK(in_time == 16);
+  recover();
+}
+
 TEST_CASE_METHOD(outage_fixture, "outage: a listener keeps to its rate alone", "[outage]") {
   recorder<> seen;
   app worker{

@@ -25,9 +25,11 @@ public:
   std::int64_t sum() const { return sum_; }
 
   duration wait_to_shed(std::int64_t excess) const {
-    for (std::size_t at = 0; at < slots_.size(); at += slot_size)
-      if ((excess -= number_at(at + number_size)) <= 0)
+    for (std::size_t at = 0; at < slots_.size(); at += slot_size) {
+      excess -= number_at(at + number_size);
+      if (excess <= 0)
         return duration{number_at(at) + span_ - now_};
+    }
     return duration{span_};
   }
 

@@ -72,22 +72,23 @@ public:
     if (ttl && *ttl <= duration::zero())
       throw usage_error{
           "a cached value's ttl must be above zero; leave it out for the cache's own"};
+    if (lease_keeper::owner_in(value))
+      throw usage_error{"a cached value cannot begin with '!leased ', which marks a load; write it "
+                        "as JSON"};
     kv_operation write{.action = kv_action::write,
                        .space = space_,
                        .key = std::string{key},
                        .value = std::move(value),
                        .lifetime = ttl ? as_lifetime(*ttl) : lifetime_,
                        .push = std::string{one_key}.append(key)};
-    const auto failure = keeper_->link().try_run({&write, 1}, keeper_->link().timeout());
-    copies.drop(key);
-    if (failure)
-      std::rethrow_exception(failure);
+    change(write, [&] { copies.drop(key); });
   }
 
   void clear() {
-    for (kv_operation page; !page.applied; copies.reset())
-      page = keeper_->link().run(
-          {.action = kv_action::clear, .space = space_, .value = page.found, .push = ""});
+    for (kv_operation page; !page.applied;) {
+      page = {.action = kv_action::clear, .space = space_, .value = page.found, .push = ""};
+      change(page, [this] { copies.reset(); });
+    }
   }
 
   local_copies copies;
@@ -97,6 +98,14 @@ private:
     std::optional<std::string> value{};
     std::optional<timestamp> expires_at{}; // If the store has it.
   };
+
+  /// A change that failed may have been applied, and this replica does not hear its own pushes.
+  void change(kv_operation& operation, const std::function<void()>& drop_copies) {
+    const auto failure = keeper_->link().try_run({&operation, 1}, keeper_->link().timeout());
+    drop_copies();
+    if (failure)
+      std::rethrow_exception(failure);
+  }
 
   void travel(std::string_view key, const std::shared_ptr<local_copies::trip>& trip,
               const byte_cache::reader& read, const byte_cache::loader& load) {
@@ -141,7 +150,8 @@ private:
 
     fetched loaded{load()};
     const auto ends_at = lifetime_ > duration::zero() ? wall_now() + lifetime_ : timestamp::max();
-    if (loading && loading->replace(loaded.value, lifetime_, timeout_))
+    if (loading && !lease_keeper::owner_in(loaded.value) &&
+        loading->replace(loaded.value, lifetime_, timeout_))
       loaded.expires_at = ends_at;
     return loaded;
   }

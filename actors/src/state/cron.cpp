@@ -152,6 +152,9 @@ std::vector<std::string> fields_of(std::string_view expression) {
   std::vector<std::string> fields{std::istream_iterator<std::string>{in}, {}};
   if (fields.size() == 1 && macros.contains(fields[0]))
     return fields_of(macros.at(fields[0]));
+  if (!fields.empty() && fields[0].starts_with('@'))
+    throw usage_error{"write one of @yearly, @annually, @monthly, @weekly, @daily, @midnight and "
+                      "@hourly, alone"};
   if (fields.size() != 5 && fields.size() != 6)
     throw usage_error{fmt::format("it has {} fields; write five (minute hour day-of-month month "
                                   "day-of-week), six (seconds first), or a word such as @daily",
@@ -169,16 +172,16 @@ struct cron::rules {
     for (auto* days : {&fields[3], &fields[5]})
       if (*days == "?")
         *days = "*";
-    // Spring's week starts on Monday, which only a step can tell.
-    if (!is_unix && fields[5].starts_with("*/"))
-      fields[5].replace(0, 1, "1-7");
     either_day = is_unix && !fields[3].starts_with('*') && !fields[5].starts_with('*');
     seconds = values_of(second_field, fields[0]);
     minutes = values_of(minute_field, fields[1]);
     hours = values_of(hour_field, fields[2]);
     std::ranges::transform(items_of(fields[3]), std::back_inserter(month_days), day_of_month);
     months = values_of(month_field, fields[4]);
-    std::ranges::transform(items_of(fields[5]), std::back_inserter(week_days), day_of_week);
+    // Spring's week starts on Monday, which only a step can tell.
+    for (const auto& item : items_of(fields[5]))
+      week_days.push_back(
+          day_of_week(!is_unix && item.starts_with("*/") ? "1-7" + item.substr(1) : item));
     first_from(civil_second{2000});
   }
 

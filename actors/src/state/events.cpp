@@ -17,13 +17,14 @@ namespace mailroom::detail {
 class event_handler {
 public:
   explicit event_handler(std::function<void(std::string_view)> handle)
-      : handle_{std::move(handle)} {}
+      : handle_{std::make_shared<const handler>(std::move(handle))} {}
 
   void run(std::string_view space, std::string_view payload) {
     const std::lock_guard lock{running_};
     try {
-      if (!stopped)
-        handle_(payload);
+      // A copy, since the handler may stop itself.
+      if (const auto handle = handle_; !stopped)
+        (*handle)(payload);
     } catch (...) {
       log::warn(fmt::format("a handler of {} threw: {}", space, text_of(std::current_exception())));
     }
@@ -32,13 +33,16 @@ public:
   void stop() {
     stopped = true;
     const std::lock_guard lock{running_};
+    handle_.reset();
   }
 
   std::atomic<bool> stopped = false;
 
 private:
+  using handler = std::function<void(std::string_view)>;
+
   std::recursive_mutex running_;
-  std::function<void(std::string_view)> handle_;
+  std::shared_ptr<const handler> handle_;
 };
 
 class event_bus : public std::enable_shared_from_this<event_bus> {

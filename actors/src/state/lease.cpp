@@ -47,10 +47,15 @@ void lease_keeper::start(supervision_tree& tree, const std::string& parent, cons
 void lease_keeper::close() {
   {
     const std::lock_guard lock{mutex_};
-    for (const auto& next : leases_)
+    for (const auto& next : leases_) {
       next->good_until = instant{};
+      next->renew_at = instant{};
+    }
   }
   drop_lapsed();
+  // Only those to erase are left, and peers would wait for each to run out.
+  if (!link_->is_locked_by_caller())
+    renew();
 }
 
 std::unique_ptr<lease> lease_keeper::take(kv_operation& write, std::optional<duration> within) {

@@ -78,6 +78,15 @@ public:
     return steady_now();
   }
 
+  void merge_for_the_last_time() {
+    while (merge() <= steady_now()) {
+    }
+    const std::lock_guard lock{mutex_};
+    if (!owed_.empty())
+      log::warn(fmt::format("the store is away, so what {} counted alone for {} keys is lost",
+                            space_, owed_.size()));
+  }
+
   std::function<void()> wake_merger;
 
 private:
@@ -119,7 +128,8 @@ private:
 
   void owe(const std::string& counter, std::int64_t amount) {
     const bool was_settled = owed_.empty();
-    if ((owed_[counter] += amount) == 0)
+    const auto sum = owed_[counter] += amount;
+    if (sum == 0)
       owed_.erase(counter);
     else if (was_settled)
       wake_merger();
@@ -156,10 +166,7 @@ public:
       // A counter is named after its period, and its window outlasts that.
       auto made = std::make_shared<quota_book>(link, space, daily ? 48h : 33 * 24h);
       made->wake_merger = state.look_after([made] { return made->merge(); });
-      state.before_closing([made] {
-        while (made->merge() <= steady_now()) {
-        }
-      });
+      state.before_closing([made] { made->merge_for_the_last_time(); });
       return made;
     });
     link->await_first_answer();

@@ -120,7 +120,7 @@ public:
 
   // Redis drops what has expired by itself.
   bool tidy() override {
-    client_.run(std::move(request{stored_key("#")}.command({"PING"})));
+    client_.run(request{stored_key("#")}.command({"PING"}));
     return false;
   }
 
