@@ -102,6 +102,10 @@ void empty(const std::string& url) {
   }
 }
 
+result time_empty(const request& asked) {
+  return timed([&] { empty(asked.url); });
+}
+
 class store {
 public:
   explicit store(const std::string& url)
@@ -188,6 +192,6 @@ private:
 int main(int argc, char** argv) {
   using namespace bench;
   auto steps = raw_steps<store>();
-  steps["empty"] = [](const request& asked) { return timed([&] { empty(asked.url); }); };
+  steps["empty"] = time_empty;
   return run_driver(argc, argv, steps, fmt::format("librdkafka {}", rd_kafka_version_str()));
 }

@@ -1,5 +1,6 @@
 // Records as other clients see them, settings, refusals, security and outages.
 
+#include <atomic>
 #include <csignal>
 #include <fstream>
 
@@ -133,6 +134,10 @@ TEST_CASE_METHOD(sandbox, "properties are checked, and their values stay hidden"
   }
 }
 
+TEST_CASE_METHOD(sandbox, "a property that raises the size of sends does not stop listeners") {
+  check_round_trip(*this, with({{"messaging.kafka.properties.message.max.bytes", "9000000"}}));
+}
+
 TEST_CASE_METHOD(sandbox, "a broker that falls silent costs a send no more than its timeout") {
   app sender{with(brief_timeout)};
   send_once_repaired(sender, orders, "before");
@@ -147,13 +152,15 @@ TEST_CASE_METHOD(sandbox, "a broker that falls silent costs a send no more than 
 TEST_CASE_METHOD(sandbox, "a crash of the broker loses nothing, with an outbox and an inbox") {
   recorder seen;
   gate finish;
+  std::atomic<bool> has_failed = false;
   app app{with({{"db.url", "sqlite:shop.db"},
                 {"messaging.timeout", "1s"},
                 {"messaging.db.poll", "50ms"},
                 {"messaging.outbox.sweep", "200ms"},
                 {"messaging.kafka.partitions", "2"}})};
-  app.listen(orders, {.deduplicate = true}, [&](const std::string& payload, delivery& current) {
-    if (payload == "fails" && current.attempt() == 1) {
+  app.listen(orders, {.deduplicate = true}, [&](const std::string& payload) {
+    // The crash may cost the record of the attempt, and the duplicate has attempts of its own.
+    if (payload == "fails" && !has_failed.exchange(true)) {
       seen.add("running");
       finish.wait();
       throw std::runtime_error{"once"};

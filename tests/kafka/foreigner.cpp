@@ -80,6 +80,11 @@ void foreigner::create(const std::string& topic, int partitions, const propertie
     std::this_thread::sleep_for(std::chrono::milliseconds{10});
 }
 
+void foreigner::drop(const std::string& topic) {
+  ask(client_.get(), rd_kafka_DeleteTopics, rd_kafka_DeleteTopic_new(topic.c_str()),
+      rd_kafka_DeleteTopic_destroy);
+}
+
 bool foreigner::has_topic(const std::string& topic) {
   const auto only =
       own(rd_kafka_topic_new(client_.get(), topic.c_str(), nullptr), rd_kafka_topic_destroy);

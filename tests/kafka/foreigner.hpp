@@ -28,6 +28,7 @@ public:
   explicit foreigner(properties given = {});
 
   void create(const std::string& topic, int partitions, const properties& config = {});
+  void drop(const std::string& topic);
   bool has_topic(const std::string& topic);
   /// Empty if the topic has no such value.
   std::string config_of(const std::string& topic, const std::string& name);

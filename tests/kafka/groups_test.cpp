@@ -240,6 +240,29 @@ TEST_CASE_METHOD(sandbox, "a foreign member shares the topic, and sees no retry 
   CHECK(status_of(app, orders).kept == 2 * round + 2);
 }
 
+TEST_CASE_METHOD(sandbox, "a listener that its group refuses takes no other down with it") {
+  const auto closed = orders + "-closed";
+  foreigner{}.create(closed, 1);
+  foreigner{}.send(closed, {{.value = "theirs"}});
+  foreigner member{{{"group.id", closed}, {"partition.assignment.strategy", "cooperative-sticky"}}};
+  member.subscribe(closed);
+  eventually("the foreign member to join", [&] { return member.poll().has_value(); });
+
+  recorder seen;
+  app app{with({{"messaging.lease", "2s"}})};
+  auto working = app.listen(orders, into(seen));
+  app.listen(closed, {.group = closed}, into(seen));
+  app.start();
+  for (const auto& payload : numbered("m", 15)) {
+    app.send(orders, payload);
+    seen.wait_for(payload);
+    wait_until_idle(working, 100ms);
+    REQUIRE(app.health().up());
+  }
+  working.stop();
+  eventually("the refusal to show", [&] { return !app.health().up(); });
+}
+
 TEST_CASE_METHOD(sandbox, "more retries than fit in memory come when due, across a restart") {
   // With 16 partitions, each has 1 MiB for its waiting retries.
   constexpr int count = 400;
@@ -342,6 +365,23 @@ TEST_CASE_METHOD(sandbox, "with ordered, a partition that is full of waiting key
   wait_until_idle(listener, 500ms);
   sender.send(orders, {{.value = "behind", .key = "a"}, {.value = "beside", .partition = 1}});
   CHECK(seen.wait_for("beside") == texts{"beside"});
+}
+
+TEST_CASE_METHOD(sandbox, "a topic that is deleted and made again is read from its start") {
+  recorder seen;
+  app app{with()};
+  const auto listener = app.listen(orders, into(seen));
+  app.start();
+  app.send_batch(orders, numbered("old", 5));
+  wait_until_handled(listener, 5);
+  foreigner{}.drop(orders);
+  eventually("the listener to make it again", [&] {
+    const auto all = app.status();
+    return std::ranges::any_of(all, [&](auto& it) { return it.name == orders && it.kept == 0; });
+  });
+  foreigner{}.send(orders, std::vector(7, foreigner::record{"new"}));
+  wait_until_handled(listener, 12);
+  CHECK(starting_with("new", seen.items()).size() == 7);
 }
 
 TEST_CASE_METHOD(sandbox, "records that the broker dropped unread are counted and logged") {

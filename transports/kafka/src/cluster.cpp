@@ -92,7 +92,7 @@ bool cluster::has_watch(const transports::group_spec& group) {
 
 void cluster::add_watch(const transports::group_spec& group, offsets starts) {
   const std::lock_guard lock{mutex_};
-  watches_.try_emplace({group.destination, group.name}, std::move(starts));
+  watches_.emplace(std::pair{group.destination, group.name}, std::move(starts));
 }
 
 bool cluster::remove_watch(std::string_view destination, std::string_view group) {

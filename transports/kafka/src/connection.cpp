@@ -120,8 +120,9 @@ public:
       next->stir();
     }
     std::optional<std::string> in_doubt;
+    const bool some_work = !std::ranges::all_of(members, &member::is_refused);
     for (const auto& next : members)
-      if (next->check())
+      if (next->check(some_work))
         in_doubt = topic_of(next->group().destination);
     if (in_doubt)
       count_partitions(link(), *in_doubt);

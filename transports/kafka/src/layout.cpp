@@ -66,7 +66,7 @@ std::optional<std::string> destination_of(std::string_view topic) {
 }
 
 std::string retry_topic_of(std::string_view topic, std::string_view group) {
-  const auto whole = fmt::format("{}{}{}", topic, retry_infix, group);
+  auto whole = fmt::format("{}{}{}", topic, retry_infix, group);
   if (whole.size() <= longest_topic && group.find(':') == group.npos)
     return whole;
   return fmt::format("{:.150}{}{:.70}-{:016x}", topic, retry_infix, replaced(group, ":", "-"),

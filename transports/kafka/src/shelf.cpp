@@ -19,7 +19,7 @@ constexpr std::size_t page_bytes = 4 << 20;
 template <class Visit>
 std::int64_t read_on(feed& from, std::int64_t offset, std::int64_t end, Visit visit) {
   while (offset < end) {
-    const auto next = from.next(from.link().short_wait());
+    const auto* next = from.next(from.link().short_wait());
     if (!next)
       continue;
     if (next->is == arrival::kind::out_of_range)

@@ -78,9 +78,11 @@ client::client(const options& from, rd_kafka_type_t type, const properties& all,
   for (const auto& [name, value] : all)
     if (const auto why = set_property(*conf, name, value))
       throw usage_error{fmt::format("librdkafka refuses a property: {}", *why)};
-  // Only newer releases know it. For the others, see feed::wake_fetchers.
+  // Only newer releases know it. For the others, see wake_fetchers.
   if (type == RD_KAFKA_CONSUMER && !all.contains("fetch.queue.backoff.ms"))
     set_property(*conf, "fetch.queue.backoff.ms", "10");
+  if (all.contains("sasl.username"))
+    account_ = {all.at("sasl.username"), all.at("sasl.password")};
 
   rd_kafka_conf_set_opaque(conf.get(), contact_.get());
   // An outage is told once, by the call that fails.
@@ -147,6 +149,14 @@ rd_kafka_t* client::for_group_offsets() {
   while (event_handle{rd_kafka_queue_poll(reports.get(), 0)}) {
   }
   return companion_->handle_;
+}
+
+/// A fetcher that has found its queue full sleeps for up to a second. This is the one call that
+/// wakes a consumer's threads with no request and no loss of what they have fetched.
+void client::wake_fetchers() {
+  constexpr int wakes_by_itself_from = 0x02020000;
+  if (rd_kafka_version() < wakes_by_itself_from)
+    rd_kafka_sasl_set_credentials(handle_, account_.first.c_str(), account_.second.c_str());
 }
 
 topic_handle client::topic(const std::string& name) const {

@@ -70,6 +70,7 @@ public:
   /// For a wait that is to notice an outage before the deadline.
   int short_wait() { return std::min(time_left(), 50); }
   void await_connection();
+  void wake_fetchers();
 
   /// Takes note of what librdkafka reports.
   void note(rd_kafka_resp_err_t code, std::string_view text);
@@ -89,6 +90,7 @@ private:
   struct contact;
   std::shared_ptr<contact> contact_;
   bool has_events_;
+  std::pair<std::string, std::string> account_; // The user and the password.
   std::unique_ptr<client> companion_;
   instant deadline_{};
   std::string refusal_;

@@ -1,7 +1,5 @@
 #include "client/feed.hpp"
 
-#include "client/admin.hpp"
-
 #include <fmt/format.h>
 
 namespace mailroom::kafka {
@@ -43,32 +41,61 @@ void feed::stop(int partition) {
   if (started_.erase(partition) == 0)
     return;
   rd_kafka_consume_stop(topic_.get(), partition);
-  queue_share_read_ = 1;
+  taken_.erase(taken_.begin(), taken_.begin() + static_cast<std::ptrdiff_t>(given_));
+  given_ = 0;
+  std::erase_if(taken_, [&](const arrival& next) { return next.partition == partition; });
+  client_.wake_fetchers();
 }
 
-std::optional<arrival> feed::next(int wait_ms) {
-  using record_handle = owned<rd_kafka_message_t, rd_kafka_message_destroy>;
-  record_handle read{rd_kafka_consume_queue(queue_.get(), 0)};
-  if (!read && queue_share_read_ > 0.5)
-    wake_fetchers();
-  if (!read && wait_ms > 0)
-    read.reset(rd_kafka_consume_queue(queue_.get(), wait_ms));
-  if (!read)
-    return std::nullopt;
+arrival* feed::next(int wait_ms) {
+  if (given_ == taken_.size())
+    take_queue(wait_ms);
+  return given_ < taken_.size() ? &taken_[given_++] : nullptr;
+}
 
-  queue_share_read_ += share_a_record_ + share_a_byte_ * static_cast<double>(read->len);
-  if (read->err == RD_KAFKA_RESP_ERR__PARTITION_EOF)
-    return arrival{arrival::kind::end, read->partition, read->offset};
-  if (read->err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET)
-    return arrival{arrival::kind::out_of_range, read->partition};
-  if (read->err != RD_KAFKA_RESP_ERR_NO_ERROR) {
+/// All at once, which spares each record the locks and clock readings of a call of its own.
+void feed::take_queue(int wait_ms) {
+  taken_.clear();
+  given_ = 0;
+  // Counting those that are there twice has the fetchers woken at the first record.
+  queue_share_ = share_a_record_ * static_cast<double>(rd_kafka_queue_length(queue_.get()));
+  has_woken_ = false;
+  const auto served = rd_kafka_consume_callback_queue(
+      queue_.get(), wait_ms,
+      [](rd_kafka_message_t* read, void* to) {
+        auto& self = *static_cast<feed*>(to);
+        try {
+          if (!self.failure_)
+            self.take(*read);
+        } catch (const std::exception&) {
+          self.failure_ = std::current_exception();
+        }
+      },
+      this);
+  // What a stop has made stale was in the queue too, and is not shown to us.
+  if (served > std::ssize(taken_) && !has_woken_)
+    client_.wake_fetchers();
+  if (failure_)
+    std::rethrow_exception(failure_);
+}
+
+void feed::take(const rd_kafka_message_t& read) {
+  queue_share_ += share_a_record_ + share_a_byte_ * static_cast<double>(read.len);
+  if (queue_share_ > 0.5 && !std::exchange(has_woken_, true))
+    client_.wake_fetchers();
+  if (read.err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+    taken_.push_back({arrival::kind::end, read.partition, read.offset});
+  } else if (read.err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) {
+    taken_.push_back({arrival::kind::out_of_range, read.partition});
+  } else if (read.err != RD_KAFKA_RESP_ERR_NO_ERROR) {
     client_.set_deadline(instant::max());
-    client_.check(read->err, fmt::format("read the topic '{}'", name_),
-                  rd_kafka_message_errstr(read.get()));
+    client_.check(read.err, fmt::format("read the topic '{}'", name_),
+                  rd_kafka_message_errstr(&read));
+  } else {
+    const timestamp stored_at{duration{rd_kafka_message_timestamp(&read, nullptr)}};
+    taken_.push_back(
+        {arrival::kind::record, read.partition, read.offset, stored_at, convert(read, stored_at)});
   }
-  const timestamp stored_at{duration{rd_kafka_message_timestamp(read.get(), nullptr)}};
-  return arrival{arrival::kind::record, read->partition, read->offset, stored_at,
-                 convert(*read, stored_at)};
 }
 
 transports::leased_message feed::convert(const rd_kafka_message_t& from, timestamp stored_at) {
@@ -92,16 +119,6 @@ transports::leased_message feed::convert(const rd_kafka_message_t& from, timesta
   return reader_.finish({.id = foreign_id_,
                          .key = bytes_at(from.key, from.key_len),
                          .payload = bytes_at(from.payload, from.len)});
-}
-
-/// A fetcher that finds the queue full sleeps for a second, unless it has a request to send.
-void feed::wake_fetchers() {
-  queue_share_read_ = 0;
-  commits wanted;
-  for (const auto partition : started_)
-    wanted[{name_, partition}] = {RD_KAFKA_OFFSET_END};
-  if (!wanted.empty())
-    rd_kafka_offsets_for_times(client_.get(), list_of(wanted).get(), 0);
 }
 
 } // namespace mailroom::kafka

@@ -20,6 +20,7 @@ struct arrival {
 };
 
 /// Reads partitions of one topic, outside any group. It fetches only a little ahead.
+/// After a throw it must be discarded.
 class feed {
 public:
   /// Any thread may call `stirred`, when there is something to read after there was nothing.
@@ -37,11 +38,13 @@ public:
   void start(int partition, std::int64_t offset);
   void stop(int partition);
 
-  std::optional<arrival> next(int wait_ms = 0);
+  /// Null if there is none. It is good until the next call.
+  arrival* next(int wait_ms = 0);
 
 private:
+  void take_queue(int wait_ms);
+  void take(const rd_kafka_message_t& read);
   transports::leased_message convert(const rd_kafka_message_t& from, timestamp stored_at);
-  void wake_fetchers();
 
   client client_;
   std::string name_;
@@ -51,7 +54,11 @@ private:
   transports::envelope_reader reader_;
   std::set<int> started_;
   std::string foreign_id_;
-  double queue_share_read_ = 0; // Since the fetchers were last woken.
+  std::vector<arrival> taken_;
+  std::size_t given_ = 0;
+  std::exception_ptr failure_; // It may not pass through librdkafka.
+  double queue_share_ = 0;     // How full the queue was. Its fetchers rest at 1.
+  bool has_woken_ = false;
   double share_a_record_;
   double share_a_byte_;
 };

@@ -214,11 +214,13 @@ options::options(const url& address, const settings& from)
                {"max.poll.interval.ms", "300000"},
                {"queued.min.messages", "8192"},
                {"queued.max.messages.kbytes", "2048"},
-               {"fetch.max.bytes", "1000000"},
+               {"fetch.max.bytes", "2000000"},
                {"receive.message.max.bytes", std::to_string(largest_record + 100'000'000)},
                // A partition that starts has to wait for the fetch that is under way.
                {"fetch.wait.max.ms", "100"},
                {"fetch.error.backoff.ms", "100"},
+               // Only a look while it is gone tells a topic from the next one of its name.
+               {"topic.metadata.refresh.fast.interval.ms", "5"},
                {"enable.auto.commit", "false"},
                {"auto.commit.enable", "false"},
                {"enable.auto.offset.store", "false"},
@@ -228,6 +230,8 @@ options::options(const url& address, const settings& from)
   add_spring_properties(consumer_, from, "consumer");
   for (const auto& [name, value] : passed_through(from))
     producer_[name] = consumer_[name] = value;
+  // It is about sending, and librdkafka would make no consumer that fetches less.
+  consumer_.erase("message.max.bytes");
 
   const auto time_of = [this](const char* name) {
     return duration{std::atoll(consumer_[name].c_str())};

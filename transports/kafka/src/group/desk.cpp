@@ -14,7 +14,7 @@ using namespace transports;
 // Of the changes that only `status` and a successor's first steps would miss.
 constexpr duration commit_delay = 50ms;
 // Read ahead of the listener, and at most while looking for a key that can run.
-constexpr std::size_t bytes_ahead = 2 << 20;
+constexpr std::size_t bytes_ahead = 4 << 20;
 constexpr std::size_t most_bytes_ahead = 16 << 20;
 
 // A receipt's lease is a delivery's number, then the partition, then whether it is a retry's.
@@ -78,6 +78,8 @@ exchange_reply desk::exchange(const exchange_request& request) {
 void desk::fetch(credit left, exchange_reply& reply) {
   const auto until = steady_now() + lease_;
   const auto delivery = ++last_delivery;
+  if (phase_ == phase::open && offers())
+    reply.messages.reserve(left.messages);
   // Partitions take turns, so that no backlog starves another.
   auto next = shares_.upper_bound(served_last_);
   for (std::size_t seen = 0; phase_ == phase::open && seen < shares_.size(); ++seen, ++next) {
@@ -171,6 +173,12 @@ void desk::keep_only(const std::set<slot>& kept) {
 bool desk::has(slot which) {
   const std::lock_guard lock{mutex_};
   return shares_.contains(which);
+}
+
+bool desk::is_reading(slot which) {
+  const std::lock_guard lock{mutex_};
+  const auto found = shares_.find(which);
+  return found != shares_.end() && !found->second.records.has_jumped();
 }
 
 void desk::enter(phase next) {

@@ -41,6 +41,8 @@ public:
   void adopt(slot which, window fresh, std::optional<commit> found);
   void keep_only(const std::set<slot>& kept);
   bool has(slot which);
+  /// Whether the feed is where the partition's window needs it.
+  bool is_reading(slot which);
   /// Only while it is open are messages delivered, and commits waited for.
   enum class phase { closed, open, draining };
   void enter(phase next);

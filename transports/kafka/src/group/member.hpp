@@ -23,8 +23,10 @@ public:
   /// Has the thread look at the desk.
   void stir();
 
-  /// Throws what keeps it from reading. True if the brokers have seemed down since the last call.
-  bool check();
+  bool is_refused();
+  /// Throws what keeps it from reading, but only logs a refusal while others work, since a throw
+  /// holds up every listener. True if the brokers have seemed down since the last call.
+  bool check(bool others_work);
   void leave();
   bool has_left_by(instant deadline) const;
 
@@ -43,6 +45,7 @@ private:
   bool is_stirred_ = false;
   std::exception_ptr failure_;
   bool may_pass_ = false; // Then it is told only once.
+  bool is_told_ = false;
   std::atomic<bool> is_leaving_ = false;
   std::atomic<bool> saw_outage_ = false;
   std::future<void> running_;

@@ -85,6 +85,8 @@ window session::new_window(slot which, progress stored, std::int64_t log_end,
 instant session::step() {
   if (group_)
     serve_events();
+  // First, since the listener waits for it, and the reading can go on meanwhile.
+  commit_if_due();
   bool has_more = pull(false);
   has_more = (retries_ && pull(true)) || has_more;
   store_retries();
@@ -96,8 +98,7 @@ instant session::step() {
   const auto now = steady_now();
   if (hand_over_by_ && !committing_ && (now >= *hand_over_by_ || !desk_.is_busy()))
     hand_over();
-  if (!committing_ && now >= desk_.commit_at())
-    start_commit(false);
+  commit_if_due();
   if (now >= forget_at_) {
     forget_at_ = instant::max();
     desk_.keep_only({});
@@ -179,7 +180,7 @@ void session::take_over(const rd_kafka_topic_partition_list_t* assigned) {
     desk_.adopt(which, new_window(which, std::move(stored), end, among), found);
   }
   is_assigned_ = true;
-  has_read_ = has_read_ || ours.empty();
+  has_read_ = has_read_ || among == ours.size();
   forget_at_ = instant::max();
   desk_.enter(desk::phase::open);
 }
@@ -238,7 +239,7 @@ bool session::pull(bool is_retry) {
   if (!desk_.has_room(is_retry))
     return false;
   arrived_.clear();
-  std::optional<arrival> next;
+  arrival* next = nullptr;
   for (std::size_t bytes = 0; arrived_.size() < records_a_pull && bytes < bytes_a_pull;) {
     next = feed_of(is_retry).next();
     if (!next || next->is == arrival::kind::out_of_range)
@@ -256,9 +257,10 @@ bool session::pull(bool is_retry) {
       read = {arrival::kind::end, read.partition, read.offset + 1};
   desk_.add(is_retry, arrived_);
   has_read_ = has_read_ || (!is_retry && !arrived_.empty());
-  if (next && next->is == arrival::kind::out_of_range && desk_.has({is_retry, next->partition}))
+  if (next && next->is == arrival::kind::out_of_range &&
+      desk_.is_reading({is_retry, next->partition}))
     mend_position({is_retry, next->partition});
-  return next.has_value();
+  return next != nullptr;
 }
 
 void session::mend_position(slot which) {
@@ -266,7 +268,8 @@ void session::mend_position(slot which) {
   const topic_sizes topic{{id.topic, id.number + 1}};
   const auto start = starts_of(admin(), topic)[id];
   const auto name = fmt::format("{}/{}", wanted_.group.destination, wanted_.group.name);
-  if (desk_.position(which) > ends_of(admin(), topic)[id]) {
+  // Then it was past the end, even if the log has grown back since.
+  if (desk_.position(which) >= start) {
     log::warn(fmt::format("{}: partition {} of '{}' has shrunk, so it is read again from its start",
                           name, id.number, id.topic));
     desk_.adopt(which, new_window(which, progress{start}, 0, 1), {});
@@ -320,6 +323,11 @@ void session::store_retries() {
   desk_.end_moves(moves, stored);
 }
 
+void session::commit_if_due() {
+  if (!committing_ && steady_now() >= desk_.commit_at())
+    start_commit(false);
+}
+
 void session::start_commit(bool is_last) {
   auto started = desk_.start_commit(metadata_limit_, is_last);
   if (!group_ || started.changes.empty()) {
@@ -344,6 +352,9 @@ void session::end_commit(rd_kafka_event_t& result) {
     code = code == RD_KAFKA_RESP_ERR_NO_ERROR ? next.err : code;
   if (const auto ended = std::exchange(committing_, {}))
     desk_.end_commit(*ended, code == RD_KAFKA_RESP_ERR_NO_ERROR);
+  // Tried again, it would give a new topic of that name the old one's offsets.
+  if (code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART)
+    throw unavailable{fmt::format("the topic '{}' or its retry topic was deleted", topic_)};
   if (code == RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE && metadata_limit_ < 256)
     throw needs_repair{"Kafka refuses the metadata of a commit; raise offset.metadata.max.bytes"};
   if (code == RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE)

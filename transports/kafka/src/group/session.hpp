@@ -42,6 +42,7 @@ private:
   bool pull(bool is_retry);
   void mend_position(slot which);
   void store_retries();
+  void commit_if_due();
   void start_commit(bool is_last);
   void end_commit(rd_kafka_event_t& result);
   void tidy_up();
