@@ -102,10 +102,6 @@ void empty(const std::string& url) {
   }
 }
 
-result time_empty(const request& asked) {
-  return timed([&] { empty(asked.url); });
-}
-
 class store {
 public:
   explicit store(const std::string& url)
@@ -185,13 +181,17 @@ private:
   std::size_t left_ = 0;
 };
 
+step_table all_steps() {
+  auto steps = raw_steps<store>();
+  steps["empty"] = [](const request& asked) { return timed([&] { empty(asked.url); }); };
+  return steps;
+}
+
 } // namespace
 
 } // namespace bench
 
 int main(int argc, char** argv) {
   using namespace bench;
-  auto steps = raw_steps<store>();
-  steps["empty"] = time_empty;
-  return run_driver(argc, argv, steps, fmt::format("librdkafka {}", rd_kafka_version_str()));
+  return run_driver(argc, argv, all_steps(), fmt::format("librdkafka {}", rd_kafka_version_str()));
 }
