@@ -24,13 +24,15 @@ import (
 // where the fake counts them over all.
 type front struct {
 	fake       *pstest.GServer
+	ordering   *lateOrdering
 	mutex      sync.Mutex
 	changed    chan struct{}
 	deliveries map[string]map[string]int32 // Of the subscriptions with a dead-letter policy.
 }
 
-func newFront(fake *pstest.GServer) *front {
-	return &front{fake: fake, changed: make(chan struct{}), deliveries: map[string]map[string]int32{}}
+func newFront(fake *pstest.GServer, ordering *lateOrdering) *front {
+	return &front{fake: fake, ordering: ordering, changed: make(chan struct{}),
+		deliveries: map[string]map[string]int32{}}
 }
 
 var (
@@ -107,7 +109,8 @@ func (f *front) answer(in *http.Request) (proto.Message, error) {
 		return f.fake.ListSubscriptions(ctx,
 			&pb.ListSubscriptionsRequest{Project: project, PageToken: page})
 	case "GET subscriptions":
-		return f.fake.GetSubscription(ctx, &pb.GetSubscriptionRequest{Subscription: name})
+		return f.ordering.asAsked(
+			f.fake.GetSubscription(ctx, &pb.GetSubscriptionRequest{Subscription: name}))
 	case "DELETE subscriptions":
 		return f.fake.DeleteSubscription(ctx, &pb.DeleteSubscriptionRequest{Subscription: name})
 	case "PUT topics":
@@ -214,7 +217,7 @@ func (f *front) subscribe(ctx context.Context, wanted *pb.Subscription) (proto.M
 	if err == nil && policy != nil {
 		f.deliveries[wanted.Name] = map[string]int32{}
 	}
-	return made, err
+	return f.ordering.asAsked(made, err)
 }
 
 func (f *front) pull(ctx context.Context, wanted *pb.PullRequest) (proto.Message, error) {

@@ -24,11 +24,14 @@ import (
 
 func serve(port string) error {
 	pstest.ResetMinAckDeadline()
-	fake := &pstest.NewServer().GServer
+	ordering := &lateOrdering{waiting: map[string][]*pb.Subscription{}}
+	fake := &pstest.NewServer(
+		pstest.ServerReactorOption{FuncName: "CreateSubscription", Reactor: ordering},
+		pstest.ServerReactorOption{FuncName: "Publish", Reactor: ordering}).GServer
 	byGRPC := grpc.NewServer()
 	pb.RegisterPublisherServer(byGRPC, fake)
 	pb.RegisterSubscriberServer(byGRPC, fake)
-	byJSON := newFront(fake)
+	byJSON := newFront(fake, ordering)
 
 	listener, err := net.Listen("tcp", "127.0.0.1:"+port)
 	if err != nil {
