@@ -5,8 +5,10 @@ import itertools
 import json
 import os
 import subprocess
+import threading
 import time
 import unittest
+from email.message import Message
 from typing import Any
 from urllib.parse import parse_qs
 
@@ -120,6 +122,72 @@ class PubSub(Case):
         self.mailroom("declare", self.orders)
         made = [r for r in front.seen if r.method == "PUT" and "/subscriptions/" in r.path]
         self.assertEqual({str(json.loads(r.body)["expirationPolicy"]) for r in made}, {"{}"})
+
+    def test_a_name_is_not_taken_for_an_error_code(self) -> None:
+        self.env["MAILROOM_MESSAGING_TIMEOUT"] = "10s"
+        self.mailroom("send", "Throttled-" + self.orders, "x")
+
+    def test_a_sender_outlasts_the_quota_of_its_checks(self) -> None:
+        sent = threading.Event()
+
+        def exhausted(request: Request) -> Reply | None:
+            if request.action == "publish" and not sent.is_set():
+                time.sleep(1.1)  # The check of a topic with no group is good for a second.
+                sent.set()
+            is_check = sent.is_set() and request.method == "GET"
+            return error(429, "RESOURCE_EXHAUSTED") if is_check else None
+
+        self.through(exhausted)
+        self.env["MAILROOM_MESSAGING_TIMEOUT"] = "10s"
+        command = [os.environ["PROGRAM_UNDER_TEST"], "send", self.orders, "--lines"]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, env=self.env, bufsize=0) as sender:
+            assert sender.stdin
+            sender.stdin.write(b"first\n")
+            self.assertTrue(sent.wait(DEADLINE))
+            sender.stdin.write(b"second\n")
+        self.assertEqual(sender.returncode, 0)
+
+    def test_what_is_held_outlasts_pulls_that_find_nothing(self) -> None:
+        self.mailroom("send", self.orders, "x")
+        front = self.through(lambda request: (200, {}) if request.action == "pull" else None)
+        self.mailroom("declare", self.orders)
+
+        def deletes_after(hours: int) -> bool:
+            holder = f"/v1/projects/scratch/subscriptions/{self.orders}~~held"
+            labels = json.loads(Request("GET", holder, Message(), b"").forward()[1])["labels"]
+            earlier = {name: str(int(at) - hours * 3_600_000) for name, at in labels.items()}
+            change = {"subscription": {"labels": earlier}, "updateMask": "labels"}
+            Request("PATCH", holder, Message(), b"").forward(change)
+            self.mailroom("declare", self.orders)
+            return any(each.method == "DELETE" for each in front.seen)
+
+        self.assertEqual([deletes_after(hours) for hours in (1, 24, 26)], [False, False, True])
+
+    def test_an_acknowledgement_that_has_expired_spoils_no_other(self) -> None:
+        bad: list[str] = []
+        acknowledged: set[str] = set()
+
+        def exactly_once(request: Request) -> Reply | None:
+            if request.action != "acknowledge":
+                return None
+            ids = json.loads(request.body)["ackIds"]
+            bad.extend(ids[:1] if len(ids) > 1 and not bad else [])
+            if set(bad) & set(ids):
+                return error(400, "INVALID_ARGUMENT")
+            acknowledged.update(ids)
+            return None
+
+        self.mailroom("declare", self.orders)
+        self.mailroom("send", self.orders, "--lines", data=b"x\n" * 50)
+        self.through(exactly_once)
+        self.take(50)
+        self.assertGreaterEqual(len(acknowledged), 49)
+
+    def test_a_subscription_that_counts_nothing_is_warned_of(self) -> None:
+        go_client("subscribe", self.orders, self.orders + "-sub")
+        self.mailroom("send", self.orders, "x")
+        listen = ("listen", self.orders, f"--group={self.orders}-sub", "--count=1")
+        self.assertIn("are not counted", self.run_command(*listen)[2])
 
     def test_a_long_delay_is_never_early(self) -> None:
         self.mailroom("declare", self.orders)

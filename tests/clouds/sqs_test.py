@@ -3,9 +3,11 @@
 import itertools
 import json
 import re
+import subprocess
 import time
 import unittest
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
@@ -31,6 +33,28 @@ class Sqs(Case):
         front = self.mock(answer)
         self.env |= {"MAILROOM_MESSAGING_URL": "sqs://us-east-1", "AWS_ENDPOINT_URL": front.url}
         return front
+
+    def policy(self) -> str:
+        queue = sqs.get_queue_url(QueueName=self.orders)["QueueUrl"]
+        got = sqs.get_queue_attributes(QueueUrl=queue, AttributeNames=["Policy"])
+        return str(got["Attributes"]["Policy"])
+
+    def set_attributes(self, **attributes: str) -> None:
+        queue = sqs.get_queue_url(QueueName=self.orders)["QueueUrl"]
+        sqs.set_queue_attributes(QueueUrl=queue, Attributes=attributes)
+
+    def let_the_policy_spread(self) -> None:
+        self.set_attributes(Policy=re.sub(r"(Mailroom[A-Za-z]+)\d+", r"\g<1>1", self.policy()))
+
+    def with_old_policy(self, policy: str) -> None:
+        def stale(request: Request) -> Reply | None:
+            if request.action != "GetQueueAttributes":
+                return None
+            fields = json.loads(request.forward()[1])
+            fields["Attributes"]["Policy"] = policy
+            return 200, fields
+
+        self.through(stale)
 
     def without_keys(self) -> None:
         del self.env["AWS_ACCESS_KEY_ID"], self.env["AWS_SECRET_ACCESS_KEY"]
@@ -83,9 +107,13 @@ class Sqs(Case):
         self.check_signatures(front)
 
     def test_web_identity(self) -> None:
+        passing = ["IDPCommunicationError", "Throttling"]
+
         def sts(request: Request) -> Reply | None:
             if b"AssumeRoleWithWebIdentity" not in request.body:
                 return None
+            if passing:
+                return 400, f"<R><Error><Code>{passing.pop()}</Code></Error></R>".encode()
             self.assertEqual(parse_qs(request.body.decode())["WebIdentityToken"], ["j.w+t"])
             keys = "".join(f"<{k}>{v}</{k}>" for k, v in self.issue(4).items())
             keys = keys.replace("Token>", "SessionToken>")
@@ -184,6 +212,86 @@ class Sqs(Case):
         self.mailroom("send", self.orders, "--lines", data=b"a\n" + b"b" * 300_000)
         for name in ("shipping", "billing"):
             self.assertEqual({got["payload"][0] for got in self.take(2, name)}, {"a", "b"})
+
+    def test_a_sender_that_has_yet_to_hear_of_the_first_group(self) -> None:
+        self.mailroom("declare", self.orders, "--group=g")
+        self.with_old_policy("")
+        self.mailroom("send", self.orders, "x")
+        self.through()
+        self.assertEqual(self.work("cat", "--group=g", "--idle=2s"), "x")
+
+    def test_a_sender_that_has_yet_to_hear_that_the_topic_is_out_of_use(self) -> None:
+        self.mailroom("declare", self.orders)
+        self.mailroom("declare", self.orders, "--group=g")
+        self.let_the_policy_spread()
+        old = self.policy()
+        self.mailroom("forget", self.orders, "--group=g")
+        self.with_old_policy(old)
+        self.mailroom("send", self.orders, "x")
+        self.through()
+        self.assertEqual(self.work("cat", "--idle=2s"), "x")
+
+    def test_a_declaration_that_has_yet_to_hear_of_another(self) -> None:
+        self.mailroom("declare", self.orders, "--group=first")
+        self.with_old_policy("")
+        self.mailroom("declare", self.orders, "--group=second")
+        self.through()
+        self.mailroom("send", self.orders, "x")
+        self.assertEqual(self.work("cat", "--group=first", "--idle=2s"), "x")
+
+    def test_a_queue_that_may_refuse_its_topic_is_sent_to_directly(self) -> None:
+        sqs.create_queue(QueueName=self.orders)
+        self.mailroom("declare", self.orders)
+        self.mailroom("declare", self.orders, "--group=g")
+        front = self.through()
+
+        def uses_topic() -> bool:
+            front.seen.clear()
+            self.mailroom("send", self.orders, "x")
+            return any(b"PublishBatch" in each.body for each in front.seen)
+
+        self.assertFalse(uses_topic())
+        self.let_the_policy_spread()
+        self.assertTrue(uses_topic())
+        # moto drops a policy that is not set again.
+        self.set_attributes(KmsMasterKeyId="alias/aws/sqs", Policy=self.policy())
+        self.assertFalse(uses_topic())
+        for group in ("mailroom", "g"):
+            self.assertEqual(len(self.take(3, group)), 3)
+
+    def test_a_name_that_was_just_deleted_is_waited_for(self) -> None:
+        refusals = [error("QueueDeletedRecently")] * 2
+        self.through(lambda r: refusals.pop() if r.action == "CreateQueue" and refusals else None)
+        self.mailroom("send", self.orders, "x")
+        self.assertEqual(refusals, [])
+
+    def test_notes_that_are_refused_are_not_tried_at_each_message(self) -> None:
+        self.env["MAILROOM_MESSAGING_URL"] += "?fifo=true"
+        self.env["MAILROOM_MESSAGING_RETRY_BACKOFF"] = "10ms"
+        self.env["MAILROOM_MESSAGING_RETRY_MAX_ATTEMPTS"] = "6"
+        self.mailroom("declare", self.orders)
+        self.mailroom("send", self.orders, "x", "--key=k")
+        front = self.through(lambda r: error("AccessDenied") if r.action == "TagQueue" else None)
+        self.env["MAILROOM_MESSAGING_URL"] += "?fifo=true"
+        self.assertEqual(self.work("cat; exit 1", "--ordered", "--idle=2s"), "x" * 6)
+        self.assertLess(sum(each.action == "TagQueue" for each in front.seen), 4)
+
+    def test_only_a_trusted_certificate_of_the_host_will_do(self) -> None:
+        script = Path(__file__).parent.parent / "servers" / "certificates"
+        subprocess.run([script, self.folder], check=True, capture_output=True)
+        for name, options in (
+            ("server", ""),
+            ("server", "&ca-file=other-ca.crt"),
+            ("server", "&ca-file=absent.crt"),
+            ("client", "&ca-file=ca.crt"),  # It names no host.
+        ):
+            front = self.mock(lambda request: None, self.folder / f"{name}.crt")
+            self.env["MAILROOM_MESSAGING_URL"] = f"sqs://{front.host}?tls=true{options}"
+            self.refused("certificate")
+            self.assertEqual(front.seen, [])
+        front = self.mock(lambda request: None, self.folder / "server.crt")
+        self.env["MAILROOM_MESSAGING_URL"] = f"sqs://{front.host}?tls=true&ca-file=ca.crt"
+        self.mailroom("send", self.orders, "x")
 
     def test_awkward_message(self) -> None:
         self.env["MAILROOM_MESSAGING_URL"] += "?fifo=true"

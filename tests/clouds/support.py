@@ -4,6 +4,7 @@ import contextlib
 import http.client
 import json
 import os
+import ssl
 import subprocess
 import tempfile
 import threading
@@ -48,7 +49,8 @@ class Mock(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, answer: Callable[[Request], Reply | None]) -> None:
+    def __init__(self, answer: Callable[[Request], Reply | None], tls: Path | None = None) -> None:
+        """`tls` is a certificate, with its key beside it."""
         self.seen: list[Request] = []
         seen = self.seen
 
@@ -75,7 +77,11 @@ class Mock(ThreadingHTTPServer):
             setattr(Handler, f"do_{method}", Handler.serve)
         super().__init__(("127.0.0.1", 0), Handler)
         self.host = f"127.0.0.1:{self.server_port}"
-        self.url = f"http://{self.host}"
+        self.url = f"http{'s' if tls else ''}://{self.host}"
+        if tls:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(tls, tls.with_suffix(".key"))
+            self.socket = context.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
 
@@ -93,8 +99,8 @@ class Case(unittest.TestCase):
         }
         self.secrets: list[str] = []
 
-    def mock(self, answer: Callable[[Request], Reply | None]) -> Mock:
-        made = self.enterContext(Mock(answer))
+    def mock(self, answer: Callable[[Request], Reply | None], tls: Path | None = None) -> Mock:
+        made = self.enterContext(Mock(answer, tls))
         self.addCleanup(made.shutdown)
         return made
 

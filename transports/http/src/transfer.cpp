@@ -77,6 +77,8 @@ transfer::transfer(request wanted, const std::string& ca_file)
   set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
   set(CURLOPT_SSLVERSION, long{CURL_SSLVERSION_TLSv1_2});
   set(CURLOPT_NOSIGNAL, 1L);
+  // Or a request that ends would wait for its look-up of a name, and all others with it.
+  set(CURLOPT_QUICK_EXIT, 1L);
   set(CURLOPT_TCP_KEEPALIVE, 1L);
   set(CURLOPT_SOCKOPTFUNCTION, keep_from_children);
   set(CURLOPT_USERAGENT, "mailroom");
@@ -107,8 +109,9 @@ transfer::transfer(request wanted, const std::string& ca_file)
     if (!is_token(name) || !is_one_line(value))
       unusable_ = "a header's name is not one word, or its value not one line";
     // libcurl takes `name:` as an order to leave the header out.
-    add_header(value.find_first_not_of(" \t") == std::string::npos ? name + ';'
-                                                                   : name + ": " + value);
+    add_header(value.find_first_not_of(" \t") == std::string::npos
+                   ? name + ';'
+                   : fmt::format("{}: {}", name, value));
   }
   if (const auto& signer = wanted_.signer) {
     set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:{}", signer->region, signer->service).c_str());

@@ -18,6 +18,8 @@ using transports::group_spec;
 constexpr std::size_t most_routes = 10'000;
 /// On a holder that has been emptied, and on the topic of a reply channel: when that was.
 constexpr std::string_view time_label = "mailroom-time";
+/// On such a holder: when it was last found empty.
+constexpr std::string_view look_label = "mailroom-looked";
 // By how much Pub/Sub's clock may be ahead of ours.
 constexpr auto clock_margin = 5s;
 
@@ -25,8 +27,9 @@ std::string in_digits(timestamp time) {
   return std::to_string(time.time_since_epoch().count());
 }
 
-std::optional<timestamp> time_of(const json::object& resource) {
-  const auto digits = text_at(object_at(resource, "labels"), time_label);
+std::optional<timestamp> time_of(const json::object& resource,
+                                 std::string_view label = time_label) {
+  const auto digits = text_at(object_at(resource, "labels"), label);
   return digits.empty() ? std::nullopt : std::optional{timestamp{duration{number_in(digits)}}};
 }
 
@@ -87,12 +90,31 @@ layout::attached layout::subscriptions_of(const std::string& destination, instan
 
 bool layout::prepare_for_send(const std::string& destination, instant by) {
   const auto now = steady_now();
-  {
-    const std::lock_guard lock{mutex_};
-    if (const auto known = routes_.find(destination);
-        known != routes_.end() && now < known->second.good_until)
-      return known->second.has_group;
+  std::optional<route> last;
+  if (const std::lock_guard lock{mutex_}; routes_.contains(destination))
+    last = routes_.at(destination);
+  if (last && now < last->good_until)
+    return last->has_group;
+  route found{};
+  try {
+    found = check_route(destination, last ? now + (by - now) / 4 : by);
+  } catch (const needs_repair&) {
+    throw;
+  } catch (const unavailable&) {
+    if (!last)
+      throw;
+    // The check comes from a small quota, which must not stop a sender that has passed it before.
+    found = {last->has_group, steady_now() + 10s};
   }
+  const std::lock_guard lock{mutex_};
+  if (routes_.size() > most_routes)
+    routes_.clear();
+  routes_.insert_or_assign(destination, found);
+  return found.has_group;
+}
+
+layout::route layout::check_route(const std::string& destination, instant by) {
+  const auto now = steady_now();
   auto found = subscriptions_of(destination, by);
   const auto holder = names::holder(destination);
   const bool for_good = holds_dead_letters(destination);
@@ -115,13 +137,9 @@ bool layout::prepare_for_send(const std::string& destination, instant by) {
                           destination));
 
   const bool shared = found && has_group(*found);
-  const std::lock_guard lock{mutex_};
-  if (routes_.size() > most_routes)
-    routes_.clear();
   // The first groups may come at any moment, but the last one seldom goes.
   const duration life = !found ? 10min : shared || for_good ? 10s : 1s;
-  routes_.insert_or_assign(destination, route{shared, now + life});
-  return shared;
+  return {shared, now + life};
 }
 
 void layout::drop_route(const std::string& destination) {
@@ -171,8 +189,8 @@ placement layout::place(const group_spec& group, const attached& known, instant 
   const auto theirs = google_.subscription(group.name);
   if (!found && !group.temporary && (known ? known->contains(theirs) : !group.unnamed) &&
       names::topic(group.name) == group.name) {
-    if (found = look_up(theirs, by);
-        found && found->contains("topic") && !known && text_at(*found, "topic") != topic)
+    found = look_up(theirs, by);
+    if (found && found->contains("topic") && !known && text_at(*found, "topic") != topic)
       found.reset();
     if (found)
       own = theirs;
@@ -268,18 +286,23 @@ void layout::share(const std::string& destination, instant by) {
   const auto found = look_up(holder, by);
   if (!found || !found->contains("topic"))
     return;
-  // A subscription that gives nothing may not be empty, so it is deleted only on a second look.
-  const auto emptied = time_of(*found);
-  if (emptied && wall_now() < *emptied + 5min)
-    return;
+  // A subscription that gives nothing may not be empty, so it is looked at again, ever more
+  // seldom, for a day.
   const auto began = wall_now();
+  const auto emptied = time_of(*found).value_or(began);
+  const auto looked = time_of(*found, look_label);
+  if (looked && began < *looked + std::max<duration>(*looked - emptied, 5min))
+    return;
   try {
-    const auto copied = copy_held(destination, {google_.topic(names::topic(destination))},
-                                  emptied.value_or(began), by);
-    if (!emptied)
-      messages_.write_labels(holder, {}, {{std::string{time_label}, in_digits(began)}}, by);
-    else if (copied == 0)
+    const auto copied =
+        copy_held(destination, {google_.topic(names::topic(destination))}, emptied, by);
+    if (copied == 0 && looked && *looked > emptied + 24h)
       erase("subscriptions", holder, by);
+    else
+      messages_.write_labels(holder, {},
+                             {{std::string{time_label}, in_digits(emptied)},
+                              {std::string{look_label}, in_digits(began)}},
+                             by);
   } catch (const needs_repair& cause) {
     log::warn(fmt::format("{} may hold messages that no group has got; declare a group with more "
                           "rights: {}",

@@ -32,6 +32,7 @@ private:
     instant good_until;
   };
 
+  route check_route(const std::string& destination, instant by);
   void create_topic(const std::string& name, instant by);
   void subscribe(const std::string& name, const std::string& topic, json::object fields,
                  instant by);

@@ -6,6 +6,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <random>
+
 namespace mailroom::sqs {
 namespace {
 
@@ -120,12 +123,17 @@ private:
           destination, fifo_suffix)};
   }
 
-  /// Mailroom's own queues, of the kind that this process uses.
+  /// Mailroom's own queues, of the kind that this process uses. Of temporary ones, a sample.
   std::vector<tagged_queue> tagged_queues(const std::string& prefix, bool temporary, instant by) {
     auto urls = aws().list_queues(prefix, by);
     std::erase_if(urls, [&](const std::string& url) {
       return name_in(url).starts_with(temporary_prefix) != temporary;
     });
+    // Every listener tidies, and an account has only 30 calls a second for tags.
+    if (constexpr std::size_t few = 8; temporary && urls.size() > few) {
+      std::ranges::shuffle(urls, std::minstd_rand{std::random_device{}()});
+      urls.resize(few);
+    }
     std::vector<call> calls;
     calls.reserve(urls.size());
     for (const auto& url : urls)
@@ -149,7 +157,8 @@ private:
   void address(const route& to, const std::vector<numbered>& messages, consignment& into,
                std::vector<refusal>& refused, instant by) {
     std::map<std::string, std::optional<std::string>> groups;
-    std::optional<std::map<std::string, std::string>> subscribers;
+    auto subscribers = to.subscribers;
+    const bool avoids_topic = subscribers && subscribers->contains(name_in(to.queue));
     for (const auto& next : messages) {
       const auto& body = *next.body;
       if (const std::string group{body.only_group()}; !group.empty()) {
@@ -164,7 +173,7 @@ private:
         into.add(entry_for(to.queue, {body}, !to.holds()), next);
       } else {
         const cloud::outgoing shared{.body = body, .shared = !to.holds()};
-        if (auto made = entry_for(to.topic(), shared, false); fits_topic(made)) {
+        if (auto made = entry_for(to.topic(), shared, false); !avoids_topic && fits_topic(made)) {
           into.add(std::move(made), next);
           continue;
         }

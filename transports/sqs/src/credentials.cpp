@@ -39,10 +39,14 @@ std::string variable_or(const std::string& name, const std::string& otherwise) {
   return value.empty() ? otherwise : value;
 }
 
+bool is_passing(const http::reply& got) {
+  return is_worth_repeating(got) || got.body.find("IDPCommunicationError") != std::string::npos;
+}
+
 http::reply fetch(http::client& client, http::request wanted, instant by) {
   wanted.timeout = std::min(wanted.timeout, std::chrono::ceil<duration>(by - steady_now()));
   if (!wanted.retry_when)
-    wanted.retry_when = http::is_transient;
+    wanted.retry_when = is_passing;
   return client.send(std::move(wanted));
 }
 
@@ -52,7 +56,7 @@ http::reply fetch(http::client& client, http::request wanted, instant by) {
   const auto why = fmt::format(
       "cannot get AWS credentials from {}: {}", source,
       got.status == 0 ? got.why : trimmed(fmt::format("HTTP {} {:.60}", got.status, code)));
-  if (http::is_transient(got) || got.fault == http::fault::timed_out)
+  if (is_passing(got) || got.fault == http::fault::timed_out)
     throw unavailable{why};
   throw needs_repair{why};
 }

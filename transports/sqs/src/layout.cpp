@@ -111,6 +111,13 @@ layout::survey layout::survey_of(const std::string& destination, route found, in
   return state;
 }
 
+layout::survey layout::survey_under_lock(const std::string& destination, instant by) {
+  auto state = survey_of(destination, make_route(destination, by), by);
+  if (!state.route.uses_topic() && state.tags.contains(topic_tag))
+    state.subscribers = subscribers(state.route, by);
+  return state;
+}
+
 std::optional<std::string> layout::queue_of(const std::string& destination,
                                             const std::string& group, instant by) {
   const auto found = find_route(destination, by);
@@ -154,9 +161,11 @@ std::vector<placement> layout::declare(std::span<const group_spec> groups, insta
   if (is_reply_channel(destination)) {
     const auto name = names_.plain(destination);
     create_queue(name, tags_of(groups.front()), nullptr, by);
-    const auto queue = aws_.url_of(name, by).value_or(name);
-    queues_.write_labels(queue, {}, tags_of(groups.front()), by);
-    return {groups.size(), placed_in(queue)};
+    const auto queue = aws_.url_of(name, by);
+    if (!queue)
+      throw unavailable{fmt::format("the new queue '{}' is not there yet; try again", name)};
+    queues_.write_labels(*queue, {}, tags_of(groups.front()), by);
+    return {groups.size(), placed_in(*queue)};
   }
 
   const auto found = make_route(destination, by);
@@ -188,7 +197,7 @@ std::vector<placement> layout::add(std::span<const group_spec> groups, const rou
                                    instant by) {
   const auto& destination = groups.front().destination;
   const lock alone{queues_, found.queue, by};
-  auto state = survey_of(destination, make_route(destination, by), by);
+  auto state = survey_under_lock(destination, by);
   auto queues = queues_in(state);
   std::vector<placement> places;
   for (const auto& group : groups) {
@@ -238,7 +247,7 @@ bool layout::forget(const std::string& destination, const std::string& group, in
   bool was_owner = false;
   if (found) {
     const lock alone{queues_, found->queue, by};
-    auto state = survey_of(destination, make_route(destination, by), by);
+    auto state = survey_under_lock(destination, by);
     was_owner = state.owner() == group;
     if (was_owner) {
       queues_.write_labels(found->queue, {{std::string{group_tag}, group}}, {}, by);
@@ -259,6 +268,32 @@ std::set<std::string> layout::queues_in(const survey& state) {
   return queues;
 }
 
+bool layout::subscribe(survey& state, const std::set<std::string>& queues, instant by) {
+  const auto& to = state.route;
+  if (!queues.empty() && state.subscribers.empty()) {
+    form topic{{"Name", state.name()}};
+    if (state.name().ends_with(fifo_suffix))
+      topic.insert(topic.end(),
+                   {{"Attributes.entry.1.key", "FifoTopic"}, {"Attributes.entry.1.value", "true"}});
+    aws_.ask(aws_.to_sns("CreateTopic", to.topic(), topic), by).value();
+    const labels has_topic{{std::string{topic_tag}, "true"}};
+    queues_.write_labels(to.queue, {}, has_topic, by);
+    state.tags.insert(has_topic.begin(), has_topic.end());
+  }
+  std::vector<call> calls;
+  for (const auto& name : queues)
+    if (!state.subscribers.contains(name))
+      calls.push_back(aws_.to_sns("Subscribe", to.topic(),
+                                  {{"TopicArn", to.topic()},
+                                   {"Protocol", "sqs"},
+                                   {"Endpoint", to.arn_of(name)},
+                                   {"Attributes.entry.1.key", "RawMessageDelivery"},
+                                   {"Attributes.entry.1.value", "true"}}));
+  for (const auto& got : aws_.ask_all(calls, by))
+    got.value();
+  return !calls.empty();
+}
+
 void layout::arrange(survey& state, std::set<std::string> queues, instant by) {
   const auto& to = state.route;
   std::vector<std::string> lasting;
@@ -269,30 +304,10 @@ void layout::arrange(survey& state, std::set<std::string> queues, instant by) {
                                    : (has_group ? stage::fan_out : stage::watched);
   const bool keeps_all = is_read || !has_group || holds_dead_letters(state.destination);
 
-  if (!queues.empty()) {
-    if (keeps_all)
-      queues.insert(state.name());
-    form topic{{"Name", state.name()}};
-    if (state.name().ends_with(fifo_suffix))
-      topic.insert(topic.end(),
-                   {{"Attributes.entry.1.key", "FifoTopic"}, {"Attributes.entry.1.value", "true"}});
-    if (state.subscribers.empty()) {
-      aws_.ask(aws_.to_sns("CreateTopic", to.topic(), topic), by).value();
-      // A change that was cut short may have left some.
-      state.subscribers = subscribers(to, by);
-    }
-    std::vector<call> calls;
-    for (const auto& name : queues)
-      if (!state.subscribers.contains(name))
-        calls.push_back(aws_.to_sns("Subscribe", to.topic(),
-                                    {{"TopicArn", to.topic()},
-                                     {"Protocol", "sqs"},
-                                     {"Endpoint", to.arn_of(name)},
-                                     {"Attributes.entry.1.key", "RawMessageDelivery"},
-                                     {"Attributes.entry.1.value", "true"}}));
-    for (const auto& got : aws_.ask_all(calls, by))
-      got.value();
-  }
+  // It stays subscribed when the topic is no longer needed, since senders may not know that yet.
+  if (keeps_all && (!queues.empty() || !state.subscribers.empty()))
+    queues.insert(state.name());
+  const bool feeds_more = subscribe(state, queues, by);
 
   if ((to.holds() || to.stage == stage::sharing) && !lasting.empty()) {
     set_stage(state, stage::sharing, by);
@@ -300,10 +315,12 @@ void layout::arrange(survey& state, std::set<std::string> queues, instant by) {
       lasting.push_back(state.name());
     share(state, lasting, by);
     set_stage(state, next, by);
-  } else if (to.stage != next) {
+  } else if (to.stage != next || state.tags.contains(topic_tag)) {
+    // Even if it seems to be so already, since what was read may be old.
     const bool used_topic = to.uses_topic();
+    const bool changes = to.stage != next;
     set_stage(state, next, by);
-    if (used_topic || to.uses_topic())
+    if ((changes && (used_topic || to.uses_topic())) || (feeds_more && to.doubts_topic()))
       rest(stage_life, by, "senders have yet to hear of the change of groups; try again");
   }
 

@@ -26,12 +26,18 @@ struct route {
   sqs::stage stage = stage::direct;
   std::optional<bool> made{}; // By mailroom.
   instant read_at{};
+  timestamp granted_at{}; // When the policy first let the topic send to the queue.
+  bool has_kms_key = false;
+  /// What the topic feeds. Senders read it only while they doubt the topic.
+  std::optional<std::map<std::string, std::string>> subscribers{};
 
   std::string topic() const;
   std::string url_of(const std::string& name) const;
   std::string arn_of(const std::string& name) const;
   bool uses_topic() const { return stage != stage::holding && stage != stage::direct; }
   bool holds() const { return stage == stage::holding || stage == stage::watched; }
+  /// The plain queue may refuse what its topic sends, which SNS would then drop in silence.
+  bool doubts_topic() const;
 };
 
 /// The queues, topics and subscriptions of destinations and groups.
@@ -78,6 +84,8 @@ private:
 
   // layout.cpp
   survey survey_of(const std::string& destination, route found, instant by);
+  /// For a change, which must not go by a stage alone: that may be a minute old.
+  survey survey_under_lock(const std::string& destination, instant by);
   /// Those of groups, which are all but the plain one.
   static std::set<std::string> queues_in(const survey& state);
   std::optional<std::string> ready_queue(const survey& state, const transports::group_spec& group,
@@ -86,6 +94,8 @@ private:
                              instant by);
   /// Brings the subscriptions and the stage into line with the owner and these queues of groups.
   void arrange(survey& state, std::set<std::string> queues, instant by);
+  /// Has the topic feed these queues too. False if it did already.
+  bool subscribe(survey& state, const std::set<std::string>& queues, instant by);
   void share(const survey& state, const std::vector<std::string>& queues, instant by);
   /// Of a plain queue that no group reads: a message may have been hidden when it was emptied.
   void share_stragglers(const survey& state, instant by);

@@ -12,6 +12,8 @@ inline constexpr std::string_view destination_tag = "mailroom-destination";
 inline constexpr std::string_view group_tag = "mailroom-group";
 /// On a plain queue that no one else made.
 inline constexpr std::string_view made_tag = "mailroom-made";
+/// On a plain queue whose topic has been made.
+inline constexpr std::string_view topic_tag = "mailroom-topic";
 /// On a temporary queue.
 inline constexpr std::string_view expiry_tag = "mailroom-expires-at";
 inline constexpr std::string_view lock_tag_prefix = "mailroom-lock-";

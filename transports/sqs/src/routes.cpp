@@ -17,7 +17,10 @@ constexpr std::size_t most_routes = 10'000;
 constexpr std::size_t longest_name = 80;
 constexpr std::string_view digest_mark = "--";
 
-/// The id of mailroom's statement in a policy, in the order of `stage`.
+// AWS takes up to a minute to spread a policy, and clocks differ.
+constexpr seconds policy_spread{90};
+
+/// The id of mailroom's statement in a policy, in the order of `stage`. `granted_at` follows it.
 constexpr std::array statement_ids{"MailroomHolding", "MailroomWatched", "MailroomDirect",
                                    "MailroomSharing", "MailroomFanOut"};
 
@@ -51,10 +54,17 @@ json::array statements_in(const json::object& policy) {
 }
 
 std::optional<stage> stage_of(const json::value& statement) {
-  const auto found = std::ranges::find(statement_ids, text_at(as_object(statement), "Sid"));
+  const auto id = text_at(as_object(statement), "Sid");
+  const auto found =
+      std::ranges::find_if(statement_ids, [&](const char* start) { return id.starts_with(start); });
   if (found == statement_ids.end())
     return std::nullopt;
   return static_cast<stage>(found - statement_ids.begin());
+}
+
+timestamp time_of(const json::value& statement) {
+  const auto id = text_at(as_object(statement), "Sid");
+  return timestamp{duration{number_in(id.substr(id.find_last_not_of("0123456789") + 1))}};
 }
 
 /// Lets the topic send to the queue, and keeps what others have put in the policy.
@@ -65,7 +75,8 @@ std::string policy_for(const route& to, const std::string& name, stage next, std
     if (!stage_of(other))
       statements.push_back(other);
   statements.emplace_back(json::object{
-      {"Sid", statement_ids.at(static_cast<std::size_t>(next))},
+      {"Sid", fmt::format("{}{}", statement_ids.at(static_cast<std::size_t>(next)),
+                          to.granted_at.time_since_epoch().count())},
       {"Effect", "Allow"},
       {"Principal", json::object{{"Service", "sns.amazonaws.com"}}},
       {"Action", "sqs:SendMessage"},
@@ -118,13 +129,18 @@ std::string route::arn_of(const std::string& name) const {
   return arn.substr(0, arn.rfind(':') + 1) + name;
 }
 
+bool route::doubts_topic() const {
+  // SNS may use a key only if that key's own policy says so, and AWS's default one does not.
+  return uses_topic() && (has_kms_key || wall_now() < granted_at + policy_spread);
+}
+
 layout::layout(queue_service& queues, const settings& from)
     : queues_{queues}, aws_{queues.aws()}, names_{aws_.is_fifo()},
       lease_{transports::terms{from}.lease} {}
 
 call layout::ask_route(const std::string& queue) const {
   return aws_.to_sqs("GetQueueAttributes", queue,
-                     {{"AttributeNames", json::array{"Policy", "QueueArn"}}});
+                     {{"AttributeNames", json::array{"Policy", "QueueArn", "KmsMasterKeyId"}}});
 }
 
 std::optional<route> layout::route_in(const std::string& queue, const answer& got, instant asked_at,
@@ -135,9 +151,11 @@ std::optional<route> layout::route_in(const std::string& queue, const answer& go
   route found{
       queue,   text_at(attributes, "QueueArn"), text_at(attributes, "Policy"), stage::direct, made,
       asked_at};
+  found.has_kms_key = !text_at(attributes, "KmsMasterKeyId").empty();
   for (const auto& next : statements_in(parse_object(found.policy).value_or(json::object{}))) {
     if (const auto stated = stage_of(next)) {
       found.stage = *stated;
+      found.granted_at = time_of(next);
       return found;
     }
   }
@@ -197,6 +215,8 @@ std::vector<route> layout::routes_to(const std::vector<std::string>& destination
   for (std::size_t index = 0; index < routes.size(); ++index) {
     if (routes[index].queue.empty())
       routes[index] = make_route(destinations[index], by);
+    if (routes[index].doubts_topic() && !routes[index].subscribers)
+      routes[index].subscribers = subscribers(routes[index], by);
     const std::lock_guard guard{mutex_};
     if (routes_.size() > most_routes)
       routes_.clear();
@@ -212,6 +232,8 @@ void layout::drop_route(const std::string& destination) {
 
 void layout::set_stage(survey& state, stage next, instant by) {
   auto& to = state.route;
+  if (to.granted_at == timestamp{})
+    to.granted_at = wall_now();
   to.policy = policy_for(to, state.name(), next, to.policy);
   aws_.ask(aws_.to_sqs("SetQueueAttributes", to.queue,
                        {{"Attributes", json::object{{"Policy", to.policy}}}}),

@@ -2,6 +2,8 @@
 
 #include "cloud/feed.hpp"
 
+#include <mailroom/log.hpp>
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -98,10 +100,22 @@ std::optional<duration> feed::tend(instant by) {
 void feed::take_in(instant by) {
   drop_lapsed();
   for (auto& [queue, arrived, hidden_until, overlong] : polls_.collect()) {
+    if (!arrived.empty() && !std::exchange(checked_count_, true))
+      check_count(arrived.front());
     const auto states = notes_.recall(arrived, by);
     for (std::size_t index = 0; index < arrived.size(); ++index)
       ahead_.push_back({std::move(arrived[index]), states[index], queue, hidden_until, overlong});
   }
+}
+
+void feed::check_count(const parcel& first) const {
+  const auto& destination = group().destination;
+  if (first.deliveries == 0 && !group().temporary && !holds_dead_letters(destination) &&
+      !is_reply_channel(destination))
+    log::warn(
+        fmt::format("deliveries of '{}' are not counted, so a message that kills its process comes "
+                    "back until it expires; see Permissions in this back end's manual",
+                    destination));
 }
 
 std::vector<feed::parcels::iterator> feed::heads() {

@@ -49,6 +49,7 @@ private:
 
   // feed.cpp
   void take_in(instant by);
+  void check_count(const parcel& first) const;
   /// Those of `ahead_` that are first of their key, with `ordered`, and else all.
   std::vector<parcels::iterator> heads();
   std::vector<parcels::iterator> available();
@@ -91,6 +92,7 @@ private:
   bool hungry_ = false; // A fetch waits for the waker.
   bool paused_ = false;
   bool warned_ = false;
+  bool checked_count_ = false;
 };
 
 } // namespace mailroom::cloud

@@ -17,11 +17,10 @@ constexpr std::size_t most_in_flight = 64;
 // Ten messages of SQS with every character escaped, or a pull of Pub/Sub, fit easily.
 constexpr std::size_t most_reply_bytes = 128 << 20;
 
-/// AWS throttles with 400, and Google aborts with 409 what met another change.
-bool is_worth_repeating(const http::reply& got) {
-  const auto says = [&](std::string_view word) { return got.body.find(word) != std::string::npos; };
-  return http::is_transient(got) || (got.status / 100 == 4 && says("Throttl")) ||
-         (got.status == 409 && says("\"ABORTED\""));
+/// What follows `start`, up to the first of `ends`.
+std::string_view part_of(std::string_view text, std::string_view start, std::string_view ends) {
+  text.remove_prefix(std::min(text.size(), text.find(start)));
+  return text.substr(0, text.find_first_of(ends, start.size()));
 }
 
 /// Where replies wait for the thread that asked.
@@ -54,6 +53,17 @@ private:
 };
 
 } // namespace
+
+bool is_worth_repeating(const http::reply& got) {
+  // Only an error's code counts, since its text may quote the user's names.
+  const auto says = [&](std::string_view field, std::string_view word) {
+    return part_of(got.body, field, ",}<").find(word) != std::string_view::npos;
+  };
+  // AWS throttles with 400, and Google aborts with 409 what met another change.
+  return http::is_transient(got) ||
+         (got.status / 100 == 4 && (says("\"__type\"", "Throttl") || says("<Code>", "Throttl"))) ||
+         (got.status == 409 && says("\"status\"", "ABORTED"));
+}
 
 std::string text_at(const json::object& fields, std::string_view name) {
   const auto* const found = fields.if_contains(name);

@@ -20,6 +20,9 @@ const json::array& array_at(const json::object& fields, std::string_view name);
 const json::object& as_object(const json::value& any);
 std::optional<json::object> parse_object(std::string_view text);
 
+/// Throttling, a server's error, or no connection.
+bool is_worth_repeating(const http::reply& got);
+
 enum class trouble {
   none,
   missing,

@@ -46,16 +46,20 @@ note note_in(std::string_view text) {
 } // namespace
 
 template <class Work>
-void notebook::if_possible(instant by, Work work) {
-  if (queue_.empty())
-    return;
+bool notebook::if_possible(instant& rests_until, instant by, Work work) {
+  const auto now = steady_now();
+  if (queue_.empty() || now < rests_until)
+    return false;
   try {
-    const auto now = steady_now();
     work(now + (by - now) / 4);
+    return true;
   } catch (const unavailable& cause) {
+    // A whole account shares a small quota of these calls, and messages wait behind each.
+    rests_until = steady_now() + 10s;
     if (!std::exchange(warned_, true))
       log::warn(fmt::format("other processes may not learn of this one's attempts and trials: {}",
                             cause.what()));
+    return false;
   }
 }
 
@@ -73,7 +77,7 @@ std::vector<note> notebook::recall(std::span<const parcel> arrived, instant by) 
 
     if (next.deliveries > (own ? known.deliveries : 0) + 1) {
       if (!written)
-        if_possible(by, [&, &all = written.emplace()](instant end) {
+        if_possible(reads_rest_until_, by, [&, &all = written.emplace()](instant end) {
           all = remote_.read_labels(queue_, end);
         });
       if (const auto found = written->find(label_of(next.id)); found != written->end()) {
@@ -106,10 +110,10 @@ void notebook::forget(const std::string& id, const note& last) {
 }
 
 void notebook::flush(instant by) {
-  const auto changes = std::exchange(unwritten_, {});
+  auto changes = std::exchange(unwritten_, {});
   if (changes.empty())
     return;
-  if_possible(by, [&](instant end) {
+  const bool done = if_possible(writes_rest_until_, by, [&](instant end) {
     const auto before = remote_.read_labels(queue_, end);
     auto after = before;
     std::erase_if(after, [&](const auto& label) {
@@ -123,6 +127,13 @@ void notebook::flush(instant by) {
     if (after != before)
       remote_.write_labels(queue_, before, after, end);
   });
+  if (done)
+    return;
+  // Erasures first: a note that stays takes the room of others.
+  if (changes.size() > labels_for_trials)
+    std::erase_if(changes, [](const auto& change) { return change.second.has_value(); });
+  if (changes.size() <= labels_for_trials)
+    unwritten_ = std::move(changes);
 }
 
 } // namespace mailroom::cloud

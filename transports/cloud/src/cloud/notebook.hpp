@@ -32,13 +32,16 @@ public:
   void flush(instant by);
 
 private:
+  /// After a failure, work of that kind is left undone for a while. False if it was not done.
   template <class Work>
-  void if_possible(instant by, Work work);
+  bool if_possible(instant& rests_until, instant by, Work work);
 
   service& remote_;
   std::string queue_;
   std::unordered_map<std::string, note> own_;
   std::map<std::string, std::optional<note>> unwritten_;
+  instant reads_rest_until_{};
+  instant writes_rest_until_{};
   bool warned_ = false;
 };
 

@@ -21,8 +21,9 @@ public:
     std::unique_lock turn{fetching_, std::try_to_lock};
     if (auto held = good_until(turn ? &state::renew_at : &state::expires_at))
       return *held;
-    if (!turn)
-      turn.lock();
+    if (!turn && !turn.try_lock_for(by - steady_now()))
+      throw unavailable{"the credentials did not come in time; check their source, or raise "
+                        "mailroom.messaging.timeout"};
     if (auto held = good_until(&state::renew_at))
       return *held;
     try {
@@ -65,7 +66,7 @@ private:
     return wall_now() < state_.*end ? std::optional{state_.secret} : std::nullopt;
   }
 
-  std::mutex fetching_;
+  std::timed_mutex fetching_;
   std::mutex mutex_;
   state state_;
 };

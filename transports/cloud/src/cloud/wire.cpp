@@ -36,14 +36,15 @@ wire_head head_of(const outgoing& sent, const wire_rules& rules) {
     detail::put_sized(head.packed, value);
   };
   std::size_t bytes = 0;
-  transports::write_envelope(sent.body, sent.past, {.key = head.lane == key},
-                             [&](std::string_view name, std::string_view value) {
-                               if (is_wire_attribute(name) || !rules.takes_attribute(name, value) ||
-                                   (bytes += name.size() + value.size()) > most_attribute_bytes)
-                                 pack(name, value);
-                               else
-                                 head.attributes.emplace_back(name, value);
-                             });
+  const auto add = [&](std::string_view name, std::string_view value) {
+    const auto size = name.size() + value.size();
+    if (is_wire_attribute(name) || !rules.takes_attribute(name, value) ||
+        bytes + size > most_attribute_bytes)
+      return pack(name, value);
+    bytes += size;
+    head.attributes.emplace_back(name, value);
+  };
+  transports::write_envelope(sent.body, sent.past, {.key = head.lane == key}, add);
 
   const auto room = rules.most_attributes - (sent.shared ? 1 : 0);
   if (head.attributes.size() + (head.packed.empty() ? 0 : 1) > room) {
@@ -67,21 +68,27 @@ parcel read_parcel(transports::envelope_reader& reader, const attributes& head,
                    message_parts native) {
   const auto lane = native.key;
   bool shared = false;
-  std::optional<std::string> packed;
-  std::optional<std::string> decoded;
+  std::string packed;
+  std::string decoded;
+  const auto decode = [](std::string_view text, std::string& into) {
+    auto bytes = from_base64(text);
+    if (bytes)
+      into = std::move(*bytes);
+    return bytes.has_value();
+  };
   for (const auto& [name, value] : head) {
     if (name == shared_attribute) {
       shared = true;
-    } else if (name == packed_attribute && !packed && (packed = from_base64(value))) {
-      unpack(*packed, reader);
+    } else if (name == packed_attribute && decode(value, packed)) {
+      unpack(packed, reader);
     } else if (name == prefix_attribute) {
       const auto prefix = native.payload.substr(0, static_cast<std::size_t>(number_in(value)));
       native.payload.remove_prefix(prefix.size());
       unpack(prefix, reader);
     } else if (name == body_attribute && value == "empty") {
       native.payload = {};
-    } else if (name == body_attribute && !decoded && (decoded = from_base64(native.payload))) {
-      native.payload = *decoded;
+    } else if (name == body_attribute && decode(native.payload, decoded)) {
+      native.payload = decoded;
     } else {
       reader.add_header(name, value);
     }
