@@ -93,7 +93,7 @@ destination_status sandbox::status_of(app& any, const std::string& destination) 
   // The status of all would take a request for each queue that earlier tests have left.
   const auto broker = link();
   auto status = named(broker->inspect(destination), destination);
-  const auto dead = broker->inspect(destination + std::string{dead_letter_suffix});
+  const auto dead = broker->inspect(dead_letters_of(destination));
   status.dead = dead.empty() ? 0 : dead.front().kept;
   return status;
 }

@@ -44,13 +44,14 @@ public:
   /// The handler takes a T. All of an app's handlers take turns on one thread.
   template <class T = std::string, class Handler>
   event_subscription subscribe(std::string_view channel, Handler handler) const {
-    return subscribe_bytes(channel, [handler = std::move(handler),
-                                     depth = max_depth_](std::string_view bytes) mutable {
-      if constexpr (std::is_convertible_v<const T&, std::string_view>)
-        handler(T{bytes});
-      else
-        handler(detail::decode<T>(bytes, depth));
-    });
+    [[maybe_unused]] const auto depth = max_depth_;
+    return subscribe_bytes(channel,
+                           [=, handler = std::move(handler)](std::string_view bytes) mutable {
+                             if constexpr (std::is_convertible_v<const T&, std::string_view>)
+                               handler(T{bytes});
+                             else
+                               handler(detail::decode<T>(bytes, depth));
+                           });
   }
 
 private:

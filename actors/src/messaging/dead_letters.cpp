@@ -80,7 +80,7 @@ private:
 
 dead_letters::dead_letters(std::shared_ptr<detail::runtime> runtime, std::string origin)
     : runtime_{std::move(runtime)}, origin_{std::move(origin)},
-      destination_{origin_ + std::string{dead_letter_suffix}} {}
+      destination_{dead_letters_of(origin_)} {}
 
 template <class Visit>
 void dead_letters::for_each_page(const dead_letter_filter& filter, Visit visit) const {

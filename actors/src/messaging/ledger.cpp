@@ -194,7 +194,7 @@ std::optional<transports::publication> ledger::dead_letters(instant now) {
   if (to_bury_.empty())
     return std::nullopt;
   burying_.splice(burying_.end(), to_bury_);
-  transports::publication letters{terms_.group().destination + std::string{dead_letter_suffix}};
+  transports::publication letters{dead_letters_of(terms_.group().destination)};
   message_builder builder{letters.destination};
   for (const auto& next : burying_)
     letters.messages.push_back(

@@ -28,7 +28,7 @@ header_map headers_of(const transports::outbox_row& row) {
 
 outbox_batch::outbox_batch(const std::string& destination,
                            const std::vector<transports::outbox_row>& rows, const checks& rules)
-    : good_{{destination, {}}, {}}, bad_{{destination + std::string{dead_letter_suffix}, {}}, {}} {
+    : good_{{destination, {}}, {}}, bad_{{dead_letters_of(destination), {}}, {}} {
   message_builder messages{good_.publication.destination};
   message_builder letters{bad_.publication.destination};
   for (const auto& row : rows) {

@@ -51,6 +51,10 @@ private:
 
 inline constexpr std::string_view dead_letter_suffix = ".dlq";
 
+inline std::string dead_letters_of(std::string_view origin) {
+  return std::string{origin}.append(dead_letter_suffix);
+}
+
 inline bool holds_dead_letters(std::string_view destination) {
   return destination.ends_with(dead_letter_suffix);
 }

@@ -172,7 +172,7 @@ void layout::create_group(const group_spec& group, instant by) {
   json::object fields{{"labels", object_of(names::labels_for(group))}};
   if (!holds_dead_letters(group.destination)) {
     // Pub/Sub counts deliveries only under such a policy. Mailroom's own limits come long before.
-    const auto dead = group.destination + std::string{dead_letter_suffix};
+    const auto dead = dead_letters_of(group.destination);
     prepare_for_send(dead, by);
     fields["deadLetterPolicy"] = {{"deadLetterTopic", google_.topic(names::topic(dead))},
                                   {"maxDeliveryAttempts", 100}};

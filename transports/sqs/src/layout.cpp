@@ -225,7 +225,7 @@ std::vector<placement> layout::add(std::span<const group_spec> groups, const rou
   // For processes that may create nothing.
   if (!holds_dead_letters(destination) && !std::ranges::all_of(groups, &group_spec::temporary)) {
     try {
-      make_route(destination + std::string{dead_letter_suffix}, by);
+      make_route(dead_letters_of(destination), by);
     } catch (const needs_repair& cause) {
       log::warn(fmt::format("'{}' has no queue for dead letters: {}", destination, cause.what()));
     }
