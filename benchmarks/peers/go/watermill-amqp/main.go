@@ -3,6 +3,7 @@ package main
 
 import (
 	"runtime/debug"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill-amqp/v3/pkg/amqp"
@@ -57,8 +58,10 @@ func (q queue) Listen(count int, handle func(number int)) <-chan error {
 	return pubsub.Consume(count, handle, q.ready, q.subscriber)
 }
 
-// Closing gives back what was not acknowledged.
+// Closing gives back what was not acknowledged. Watermill sends acknowledgements from goroutines
+// that nothing can wait for, so they get a moment, off the clock.
 func (q queue) Unfinished() (int, error) {
+	time.Sleep(500 * time.Millisecond)
 	if err := q.subscriber.Close(); err != nil {
 		return 0, err
 	}
