@@ -217,8 +217,9 @@ timestamp scheduled_job::take_turn_among_replicas() {
   unconfirmed_.reset();
   if (is_ours) {
     run(time, turn->stop_token());
+    // By the store's own word, since `skew` is short by the time that its answer took.
     if (table.counts_from_the_end())
-      swap_record(record, record_of(wall_now() + skew));
+      swap_record(record, record_of(swap_record(std::nullopt, std::nullopt).now));
   }
   return local_now;
 }
