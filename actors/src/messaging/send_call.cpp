@@ -25,15 +25,23 @@ constexpr std::size_t overhead = 80;
 // The least time that a send is given to be confirmed, however long it waited for room.
 constexpr duration grace = 100ms;
 
-/// `gate`, if any, has admitted the messages.
-request as_request(transports::publication part, instant deadline,
-                   const std::shared_ptr<backlog_gate>& gate, send_callback then) {
+/// For messages that `gate`, if any, has admitted.
+send_callback leaving(const std::shared_ptr<backlog_gate>& gate, std::size_t count,
+                      send_callback then) {
+  if (!gate)
+    return then;
+  return [gate, count, then = std::move(then)](std::string_view id,
+                                               const std::exception_ptr& failure) {
+    gate->leave(count);
+    then(id, failure);
+  };
+}
+
+request as_request(transports::publication part, instant deadline, send_callback then) {
   request made{.done =
-                   [then = std::move(then), gate, count = part.messages.size(),
+                   [then = std::move(then),
                     last = part.messages.back()](const std::exception_ptr& failure,
                                                  std::vector<transports::refusal> refused) {
-                     if (gate)
-                       gate->leave(count);
                      then(last.id(), failure || refused.empty()
                                          ? failure
                                          : std::make_exception_ptr(error{refused.front().why}));
@@ -59,7 +67,8 @@ std::pair<send_callback, std::future<std::string>> promised_id() {
 queued_send enqueue(request_queue& sends, transports::publication part, instant deadline,
                     const std::shared_ptr<backlog_gate>& gate) {
   auto [then, id] = promised_id();
-  sends.push_when_room(as_request(std::move(part), deadline, gate, std::move(then)));
+  auto on_end = leaving(gate, part.messages.size(), std::move(then));
+  sends.push_when_room(as_request(std::move(part), deadline, std::move(on_end)));
   return {std::move(id), deadline};
 }
 
@@ -199,28 +208,24 @@ void send_call::enqueue_one(send_callback then, patience waits) {
   // An interceptor may have made several of it. They enter as one.
   transports::publication part{drafts_.destination, std::exchange(packed_, {})};
   if (!gate) {
-    auto made = as_request(std::move(part), deadline, nullptr, std::move(then));
+    auto made = as_request(std::move(part), deadline, std::move(then));
     return waits == patience::none ? sends.push_if_room(std::move(made))
                                    : sends.push_when_room(std::move(made));
   }
 
-  const auto leave_then = [gate, then](std::string_view id, const std::exception_ptr& failure) {
-    gate->leave(1);
-    then(id, failure);
-  };
+  const auto leave_then = leaving(gate, 1, then);
   if (waits == patience::none)
     return gate->try_enter([&sends, part, deadline, then, leave_then](const auto& refusal) {
       if (refusal)
         return then(part.messages.back().id(), refusal);
-      sends.push_if_room(as_request(part, later_deadline(deadline, sends), nullptr, leave_then));
+      sends.push_if_room(as_request(part, later_deadline(deadline, sends), leave_then));
     });
   try {
     gate->enter(1, deadline);
   } catch (const unavailable&) {
     return then(part.messages.back().id(), std::current_exception());
   }
-  sends.push_when_room(
-      as_request(std::move(part), later_deadline(deadline, sends), nullptr, leave_then));
+  sends.push_when_room(as_request(std::move(part), later_deadline(deadline, sends), leave_then));
 }
 
 } // namespace mailroom::detail

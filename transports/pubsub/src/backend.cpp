@@ -1,3 +1,4 @@
+#include "cloud/publishing.hpp"
 #include "layout.hpp"
 
 #include <mailroom/schema.hpp>
@@ -27,15 +28,15 @@ public:
   }
 
   std::vector<refusal> publish(const by_destination& sent, instant by) override {
-    std::vector<refusal> refused;
-    for (auto left = sent; !left.empty();) {
-      left = try_to_publish(left, refused, by);
-      if (!left.empty())
-        rest(duration{200}, by,
-             fmt::format("{} has no topic for '{}'; check the project, or declare a group",
-                         google().project(), left.begin()->first));
-    }
-    return refused;
+    return publish_until_found(
+        sent, duration{200}, by,
+        [&](const by_destination& left, std::vector<refusal>& refused) {
+          return try_to_publish(left, refused, by);
+        },
+        [&](const std::string& destination) {
+          return fmt::format("{} has no topic for '{}'; check the project, or declare a group",
+                             google().project(), destination);
+        });
   }
 
   std::vector<placement> declare(std::span<const transports::group_spec> groups,

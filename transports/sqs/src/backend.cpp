@@ -1,3 +1,4 @@
+#include "cloud/publishing.hpp"
 #include "layout.hpp"
 
 #include "cloud/text.hpp"
@@ -49,15 +50,15 @@ public:
   }
 
   std::vector<refusal> publish(const by_destination& sent, instant by) override {
-    std::vector<refusal> refused;
-    for (auto left = sent; !left.empty();) {
-      left = try_to_publish(left, refused, by);
-      if (!left.empty())
-        rest(duration{50}, by,
-             fmt::format("the queue or the topic of '{}' is missing; declare its groups again",
-                         left.begin()->first));
-    }
-    return refused;
+    return publish_until_found(
+        sent, duration{50}, by,
+        [&](const by_destination& left, std::vector<refusal>& refused) {
+          return try_to_publish(left, refused, by);
+        },
+        [&](const std::string& destination) {
+          return fmt::format("the queue or the topic of '{}' is missing; declare its groups again",
+                             destination);
+        });
   }
 
   std::vector<placement> declare(std::span<const transports::group_spec> groups,
