@@ -235,6 +235,7 @@ public:
 private:
   friend class testing::harness;
   friend supervision_tree& tree_of(app& owner);
+  friend const std::shared_ptr<detail::runtime>& runtime_of(app& owner) { return owner.runtime_; }
 
   std::size_t max_depth() const;
   void start_request(std::string_view destination, std::string_view payload,

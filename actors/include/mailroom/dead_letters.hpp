@@ -23,6 +23,7 @@ inline constexpr std::string_view group_header = "mailroom-group";
 struct dead_letter_filter {
   std::string group{};
   std::string id{};
+  std::function<bool(const message&)> only{}; // Sees each as `for_each` would show it.
 };
 
 /// The dead letters of one destination. Each call works through those present when it began,

@@ -7,6 +7,8 @@
 #include <mailroom/codec.hpp>
 #include <mailroom/delivery.hpp>
 #include <mailroom/error.hpp>
+#include <mailroom/fleet.hpp>
 #include <mailroom/message.hpp>
 #include <mailroom/settings.hpp>
+#include <mailroom/trace.hpp>
 #include <mailroom/transaction.hpp>

@@ -98,7 +98,8 @@ void dead_letters::for_each_page(const dead_letter_filter& filter, Visit visit) 
     end = end.value_or(page.end);
     from = page.messages.back().position + 1;
     std::erase_if(page.messages, [&](const transports::stored_message& next) {
-      return next.position >= *end || !matches(next.body, filter);
+      return next.position >= *end || !matches(next.body, filter) ||
+             (filter.only && !filter.only(as_shown(next.body, runtime_->checks.payload_size())));
     });
     if (!page.messages.empty())
       visit(page.messages);

@@ -5,6 +5,8 @@
 #include "messaging/pace.hpp"
 #include "messaging/run_queue.hpp"
 
+#include <mailroom/fleet.hpp>
+
 #include <deque>
 #include <mutex>
 #include <set>
@@ -33,12 +35,15 @@ public:
 
   // For handles.
   void set_paused(bool paused);
+  /// Apart from the program's own pause, so that neither undoes the other.
+  void set_paused_by_fleet(bool paused);
   /// Begins to drain. A later call can only shorten the time that handlers have.
   void stop(duration within);
   void wait_until_stopped();
   bool has_busy_worker();
   /// In a handler, or deferred.
   bool has_running_job();
+  listener_report report();
 
   // For workers, and handlers through them.
   /// Ends the jobs in `batch`, and if `more`, refills it. Left empty with `more`, the worker is
@@ -85,7 +90,8 @@ private:
   void let_go(job& running);
   void finish(job& over, job::phase result);
   void put_back(job& begun, instant now);
-  bool halted() const { return paused_ || stop_by_.has_value() || held_back_for_ > long_wait; }
+  bool paused() const { return paused_ || paused_by_fleet_; }
+  bool halted() const { return paused() || stop_by_.has_value() || held_back_for_ > long_wait; }
   bool may_start() const { return !halted() && !giving_back_ && held_back_for_.count() == 0; }
 
   static constexpr duration long_wait{100};
@@ -102,6 +108,7 @@ private:
   // Ids of a failed batch's members that were given back before their run alone.
   std::set<std::string> to_run_alone_;
   pace pace_;
+  handler_times times_;
   std::vector<int> idle_workers_;
   int busy_workers_ = 0;
   std::size_t running_jobs_ = 0;
@@ -109,6 +116,7 @@ private:
   bool listener_woken_ = false;
   bool giving_back_ = false;
   bool paused_ = false;
+  bool paused_by_fleet_ = false;
   duration held_back_for_{};
   std::optional<instant> stop_by_;
   instant interrupt_at_ = instant::max();

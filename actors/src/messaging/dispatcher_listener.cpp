@@ -20,6 +20,25 @@ void dispatcher::set_paused(bool paused) {
   listener_woken_ = false;
 }
 
+void dispatcher::set_paused_by_fleet(bool paused) {
+  const waking_lock lock{*this};
+  paused_by_fleet_ = paused;
+  has_news_ = true;
+  listener_woken_ = false;
+}
+
+listener_report dispatcher::report() {
+  listener_report made{.destination = terms_.group().destination,
+                       .group = terms_.group().name,
+                       .concurrency = lifecycle_.ended_by({}) ? 0 : terms_.concurrency,
+                       .stats = lifecycle_.stats()};
+  const std::lock_guard lock{mutex_};
+  made.paused = paused();
+  made.running = static_cast<std::int64_t>(running_jobs_);
+  made.times = times_;
+  return made;
+}
+
 void dispatcher::stop(duration within) {
   lifecycle_.end_unless_begun();
   const waking_lock lock{*this};

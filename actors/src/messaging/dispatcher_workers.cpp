@@ -8,6 +8,17 @@
 #include <algorithm>
 
 namespace mailroom::detail {
+namespace {
+
+void record(handler_times& times, std::chrono::nanoseconds call) {
+  const auto& bounds = handler_times::bounds_us;
+  const auto* const bound = std::ranges::find_if(
+      bounds, [call](std::int64_t most) { return call <= std::chrono::microseconds{most}; });
+  ++times.calls[bound - bounds.begin()];
+  times.total += call;
+}
+
+} // namespace
 
 void dispatcher::next(int worker, std::vector<job*>& batch, bool more, instant now) {
   const waking_lock lock{*this};
@@ -65,6 +76,7 @@ void dispatcher::begin_call(std::vector<job*>& batch, instant now) {
 void dispatcher::end_call(std::vector<job*>& batch, instant now) {
   --busy_workers_;
   pace_.record(now - batch.front()->since);
+  record(times_, now - batch.front()->since);
 
   // In reverse, so that those which are put back keep their order.
   for (auto index = batch.size(); index-- > 0;) {
