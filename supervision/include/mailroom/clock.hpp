@@ -10,14 +10,17 @@ using instant = std::chrono::steady_clock::time_point;
 /// For times that processes share.
 using timestamp = std::chrono::sys_time<std::chrono::milliseconds>;
 
-inline instant steady_now() {
-  return std::chrono::steady_clock::now();
-}
-
 namespace detail {
 /// Where a test has stopped the wall clock. The least value leaves it running.
 inline std::atomic<timestamp> still_time = timestamp::min();
+/// The same for the steady clock. Only for a simulation in which no thread ever waits.
+inline std::atomic<instant> still_instant = instant::min();
 } // namespace detail
+
+inline instant steady_now() {
+  const auto still = detail::still_instant.load(std::memory_order_relaxed);
+  return still != instant::min() ? still : std::chrono::steady_clock::now();
+}
 
 inline timestamp wall_now() {
   const auto still = detail::still_time.load();
