@@ -1,0 +1,137 @@
+// Calls to the server, and the answers that the page keeps fresh.
+
+import { redraw } from "./dom.js";
+
+const pollMs = 2000;
+const unfinishedPollMs = 400;
+const patienceMs = 30_000;
+const pollPatienceMs = 10_000;
+
+export class ApiError extends Error {
+  /**
+   * @param {string} message
+   * @param {number} status 0 if there was no answer.
+   */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/**
+ * @param {string} path
+ * @param {object} [body] Makes it a POST.
+ * @returns {Promise<unknown>}
+ * @throws {ApiError}
+ */
+export async function call(path, body) {
+  const post = body && {
+    method: "POST",
+    headers: { "Content-Type": "application/json", "X-Mailroom": "1" },
+    body: JSON.stringify(body),
+  };
+  const signal = AbortSignal.timeout(body ? patienceMs : pollPatienceMs);
+  const response = await fetch(`api/${path}`, { ...post, signal }).catch(() => {
+    throw new ApiError("the server does not answer", 0);
+  });
+  if (response.status === 401) throw new ApiError("your sign-in has expired", 401);
+  // A proxy's error page is not JSON.
+  const answer = await response.json().catch(() => null);
+  if (response.ok && answer) return answer;
+  throw new ApiError(answer?.error ?? `the server answered ${response.status}`, response.status);
+}
+
+/** @param {unknown} answer */
+function isUnfinished(answer) {
+  return /** @type {Walk | undefined} */ (answer)?.complete === false;
+}
+
+class Watched {
+  /** @type {unknown} */
+  value;
+  /** @type {ApiError | undefined} */
+  error;
+  /** @type {string | undefined} */
+  version;
+  wanted = true;
+  #path;
+  #timer = 0;
+  #loading = false;
+  #stale = false;
+  #stopped = false;
+
+  /**
+   * @param {string} path
+   * @param {string | undefined} version
+   */
+  constructor(path, version) {
+    this.#path = path;
+    this.version = version;
+    this.load();
+  }
+
+  async load() {
+    clearTimeout(this.#timer);
+    this.#stale = this.#loading;
+    if (this.#loading || this.#stopped || document.hidden) return;
+    this.#loading = true;
+    let unfinished = false;
+    try {
+      const answer = await call(this.#path);
+      unfinished = isUnfinished(answer);
+      // A whole answer stays up while the server works out the next.
+      if (!unfinished || !this.value || isUnfinished(this.value)) this.value = answer;
+      this.error = undefined;
+    } catch (error) {
+      this.error = /** @type {ApiError} */ (error);
+    }
+    this.#loading = false;
+    const soon = unfinished || this.#stale;
+    if (soon || this.version === undefined || (this.error && this.error.status !== 404)) {
+      this.#timer = setTimeout(() => this.load(), soon ? unfinishedPollMs : pollMs);
+    }
+    redraw();
+  }
+
+  stop() {
+    this.#stopped = true;
+  }
+}
+
+/** @type {Map<string, Watched>} */
+const watched = new Map();
+
+/**
+ * The latest answer to a GET, which is asked again for as long as each drawing calls this.
+ * @template T
+ * @param {string} path
+ * @param {string} [version] For a costly answer: ask again only when this changes.
+ * @returns {{value: T | undefined, error: ApiError | undefined}}
+ */
+export function watch(path, version) {
+  const entry = watched.get(path) ?? new Watched(path, version);
+  watched.set(path, entry);
+  entry.wanted = true;
+  if (entry.version !== version) {
+    entry.version = version;
+    entry.load();
+  }
+  return { value: /** @type {T | undefined} */ (entry.value), error: entry.error };
+}
+
+/** Ends a drawing: stops asking for whatever it did not watch. */
+export function dropUnwatched() {
+  for (const [path, entry] of watched) {
+    if (!entry.wanted) {
+      entry.stop();
+      watched.delete(path);
+    }
+    entry.wanted = false;
+  }
+}
+
+export function refresh() {
+  for (const entry of watched.values()) entry.load();
+}
+
+document.addEventListener("visibilitychange", refresh);
