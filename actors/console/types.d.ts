@@ -97,6 +97,8 @@ interface Walk {
 }
 
 interface DeadErrors extends Walk {
+  /** Letters whose errors are too rare to be listed. */
+  others: number;
   errors: { kind: string; error: string; group: string; count: number }[];
 }
 
@@ -131,6 +133,7 @@ interface LetterChoice {
 
 interface Task {
   done: boolean;
+  cancelled: boolean;
   count: number;
   error: string | null;
 }

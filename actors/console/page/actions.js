@@ -32,15 +32,18 @@ function settle(action, choice) {
   const [doing, done] = action === "replay" ? ["Replaying", "Replayed"] : ["Purging", "Purged"];
   return report(`${doing} dead letters of ${choice.destination}`, async (progress) => {
     const { task: id } = /** @type {{task: number}} */ (await call(`dead/${action}`, choice));
+    const stop = () => call("task/cancel", { id }).catch(({ message }) =>
+      report("Stopping", () => Promise.reject(new Error(message))));
     for (;;) {
       await new Promise((resolve) => setTimeout(resolve, taskPollMs));
       const task = /** @type {Task} */ (await call(`task?id=${id}`));
       if (task.done) {
         refresh();
         if (task.error) throw new Error(`${task.error} (after ${count(task.count)})`);
-        return `${done} ${plural(task.count, "dead letter")}.`;
+        const end = task.cancelled ? ", then stopped." : ".";
+        return `${done} ${plural(task.count, "dead letter")}${end}`;
       }
-      progress(`${count(task.count)} so far`);
+      progress(`${count(task.count)} so far`, stop);
     }
   });
 }

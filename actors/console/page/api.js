@@ -51,28 +51,24 @@ class Watched {
   value;
   /** @type {ApiError | undefined} */
   error;
-  /** @type {string | undefined} */
-  version;
+  /** @type {(value: unknown) => boolean} */
+  isCurrent = () => false;
   wanted = true;
   #path;
   #timer = 0;
   #loading = false;
-  #stale = false;
+  #outdated = false;
   #stopped = false;
 
-  /**
-   * @param {string} path
-   * @param {string | undefined} version
-   */
-  constructor(path, version) {
+  /** @param {string} path */
+  constructor(path) {
     this.#path = path;
-    this.version = version;
     this.load();
   }
 
   async load() {
     clearTimeout(this.#timer);
-    this.#stale = this.#loading;
+    this.#outdated = this.#loading;
     if (this.#loading || this.#stopped || document.hidden) return;
     this.#loading = true;
     let unfinished = false;
@@ -86,15 +82,22 @@ class Watched {
       this.error = /** @type {ApiError} */ (error);
     }
     this.#loading = false;
-    const soon = unfinished || this.#stale;
-    if (soon || this.version === undefined || (this.error && this.error.status !== 404)) {
-      this.#timer = setTimeout(() => this.load(), soon ? unfinishedPollMs : pollMs);
-    }
+    if (unfinished || this.#outdated) this.#timer = setTimeout(() => this.load(), unfinishedPollMs);
+    else this.#rest();
     redraw();
+  }
+
+  #rest() {
+    this.#timer = setTimeout(() => {
+      const answered = !this.error || this.error.status === 404;
+      if (answered && this.isCurrent(this.value)) this.#rest();
+      else this.load();
+    }, pollMs);
   }
 
   stop() {
     this.#stopped = true;
+    clearTimeout(this.#timer);
   }
 }
 
@@ -105,17 +108,14 @@ const watched = new Map();
  * The latest answer to a GET, which is asked again for as long as each drawing calls this.
  * @template T
  * @param {string} path
- * @param {string} [version] For a costly answer: ask again only when this changes.
+ * @param {(value?: NoInfer<T>) => boolean} [isCurrent] While it holds, nothing is asked again.
  * @returns {{value: T | undefined, error: ApiError | undefined}}
  */
-export function watch(path, version) {
-  const entry = watched.get(path) ?? new Watched(path, version);
+export function watch(path, isCurrent) {
+  const entry = watched.get(path) ?? new Watched(path);
   watched.set(path, entry);
   entry.wanted = true;
-  if (entry.version !== version) {
-    entry.version = version;
-    entry.load();
-  }
+  entry.isCurrent = (value) => isCurrent?.(/** @type {T} */ (value)) ?? false;
   return { value: /** @type {T | undefined} */ (entry.value), error: entry.error };
 }
 

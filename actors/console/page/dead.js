@@ -23,11 +23,19 @@ function letterKey({ id, group }) {
 
 /**
  * @param {string} destination
- * @param {string} version
+ * @param {(answer?: Walk) => boolean} isCurrent
  * @returns {ReturnType<typeof watch<DeadErrors>>}
  */
-export function deadErrors(destination, version) {
-  return watch(withQuery("dead/errors", { destination }), version);
+export function deadErrors(destination, isCurrent) {
+  return watch(withQuery("dead/errors", { destination }), isCurrent);
+}
+
+/**
+ * A walk is repeated only when the number of dead letters has changed.
+ * @param {Figure} dead
+ */
+function covers(dead) {
+  return (/** @type {Walk | undefined} */ walk) => walk?.scanned === dead;
 }
 
 /**
@@ -45,8 +53,8 @@ function progress({ value, error }) {
  * @param {string} [group] Shows only this one's.
  */
 export function errorTable({ name: destination, dead }, query, group) {
-  const answer = deadErrors(destination, String(dead));
-  const { errors = [], complete = false } = answer.value ?? {};
+  const answer = deadErrors(destination, covers(dead));
+  const { errors = [], others = 0, complete = false } = answer.value ?? {};
   const own = errors.filter((row) => !group || row.group === group);
   const [rows, more] = group ? [own.slice(0, 8), null] : firstOf(own, 8, query);
   return [progress(answer), (complete || rows.length > 0) && table(rows, ({ kind }) => kind, [
@@ -60,7 +68,8 @@ export function errorTable({ name: destination, dead }, query, group) {
     ] },
     { title: "Actions", kind: "actions", cell: ({ kind, count: size, error }) => settleButtons(
       { destination, kind }, { size, exact: complete, which: ` with an error like “${error}”` }) },
-  ], "There are none."), more];
+  ], "There are none."), more || (others > 0 && !group
+    && h("footer.soft", {}, `Rarer errors account for ${plural(others, "more letter")}.`))];
 }
 
 /**
@@ -102,7 +111,7 @@ function letterCard({ name: destination, dead }, query) {
   pickedFrom = JSON.stringify(filter);
   const skip = Math.max(Math.floor(Number(query.skip)) || 0, 0);
   /** @type {ReturnType<typeof watch<DeadLetters>>} */
-  const answer = watch(withQuery("dead/letters", { ...filter, skip: String(skip) }), String(dead));
+  const answer = watch(withQuery("dead/letters", { ...filter, skip: String(skip) }), covers(dead));
   const found = answer.value;
 
   /** @type {Child} */
@@ -157,7 +166,7 @@ function readable(payload) {
 function letterDialog(destination, name) {
   /** @type {ReturnType<typeof watch<Letter>>} */
   const { value: letter, error } =
-    watch(withQuery("dead/letter", { destination, ...name }), "once");
+    watch(withQuery("dead/letter", { destination, ...name }), () => true);
   const dialog = (/** @type {Child[]} */ ...body) =>
     modal("Dead letter", () => amend({ id: "", group: "" }), body);
   if (error?.status === 404) return dialog(empty("It is gone: it has been replayed or purged."));

@@ -8,7 +8,9 @@ const noteMs = 8000;
 /** @type {(() => Markup) | undefined} */
 let current;
 
-/** @type {Set<{key: string, text: string, failed: boolean}>} */
+/** @typedef {{key: string, text: string, failed: boolean, stop?: () => unknown}} Note */
+
+/** @type {Set<Note>} */
 const notes = new Set();
 let notesMade = 0;
 
@@ -67,18 +69,20 @@ export function confirmThen(question, consequence, verb, tone, act) {
 /**
  * Shows a note while `work` runs, and then its result. A failure stays until it is dismissed.
  * @param {string} doing
- * @param {(progress: (text: string) => void) => Promise<string>} work
+ * @param {(progress: (text: string, stop: () => unknown) => void) => Promise<string>} work
  */
 export async function report(doing, work) {
+  /** @type {Note} */
   const note = { key: String(++notesMade), text: "", failed: false };
-  const show = (/** @type {string} */ text) => {
-    note.text = text;
+  /** @type {(text: string, stop?: () => unknown) => void} */
+  const show = (text, stop) => {
+    Object.assign(note, { text, stop });
     redraw();
   };
   notes.add(note);
   show(`${doing}…`);
   try {
-    show(await work((progress) => show(`${doing}: ${progress}`)));
+    show(await work((progress, stop) => show(`${doing}: ${progress}`, stop)));
     setTimeout(() => notes.delete(note) && redraw(), noteMs);
   } catch (error) {
     note.failed = true;
@@ -93,6 +97,7 @@ export function overlays() {
     h("div.notes", { role: "status" }, [...notes].map((note) =>
       h("div.note", { key: note.key, class: note.failed && "critical" },
         h("span", {}, note.text),
+        note.stop && button("Stop", note.stop),
         h("button.plain", {
           type: "button", "aria-label": "Dismiss", onclick: () => notes.delete(note) && redraw(),
         }, icon("close"))))),

@@ -8,7 +8,9 @@ const laggingMs = 10_000;
 const laggingDepth = 100;
 const trendMs = 60_000;
 const shortestTrendMs = 5000;
+const failureLooks = 8;
 const lateMs = 30_000;
+const staleMs = 45_000;
 
 /** @type {Level[]} */
 const levels = ["critical", "warning", "notice"];
@@ -21,7 +23,10 @@ export function rank(finding) {
   return finding ? levels.indexOf(finding.level) : levels.length;
 }
 
-/** @type {Map<string, {time: number, ready: number}[]>} */
+/**
+ * What the page has seen of each group lately. One look is too noisy to judge by.
+ * @type {Map<string, {time: number, group: Group}[]>}
+ */
 let trails = new Map();
 
 /**
@@ -38,12 +43,20 @@ function extendTrails({ destinations, sampled: time }) {
   trails = new Map();
   for (const destination of destinations) {
     for (const group of destination.groups) {
-      if (time === null || group.ready === null) continue;
+      if (time === null) continue;
       const key = groupKey(destination, group);
       const kept = before.get(key)?.filter((at) => at.time < time && at.time > time - trendMs);
-      trails.set(key, [...kept ?? [], { time, ready: group.ready }]);
+      trails.set(key, [...kept ?? [], { time, group }]);
     }
   }
+}
+
+/**
+ * @param {Destination} destination
+ * @param {Group} group
+ */
+function trailOf(destination, group) {
+  return trails.get(groupKey(destination, group)) ?? [];
 }
 
 /**
@@ -52,12 +65,13 @@ function extendTrails({ destinations, sampled: time }) {
  * @param {Group} group
  */
 function growth(destination, group) {
-  const trail = trails.get(groupKey(destination, group)) ?? [];
+  const trail = trailOf(destination, group);
   const [first, last] = [trail.at(0), trail.at(-1)];
   if (first && last && last.time - first.time >= shortestTrendMs) {
-    return (1000 * (last.ready - first.ready)) / (last.time - first.time);
+    return (1000 * ((last.group.ready ?? 0) - (first.group.ready ?? 0))) / (last.time - first.time);
   }
-  return (destination.sent_rate ?? 0) - (group.handled_rate ?? 0) - (group.failed_rate ?? 0);
+  if (destination.sent_rate === null || group.handled_rate === null) return 0;
+  return destination.sent_rate - group.handled_rate - (group.failed_rate ?? 0);
 }
 
 /**
@@ -76,7 +90,13 @@ function backlogTrouble(destination, group) {
     return ["critical", "no listener", "has no listener", `${queue}${held} Start a worker for it.`];
   }
   const isOld = (oldest ?? 0) >= oldBacklogMs;
-  if (isOld && handled === 0 && !group.failed_rate) {
+  const hasMoved = trailOf(destination, group)
+    .some((seen) => seen.group.handled_rate || seen.group.failed_rate);
+  if (isOld && ready === 0 && group.in_flight) {
+    const detail = `A message that is ${duration(oldest)} old is in flight, and none is ready.`;
+    return ["notice", "slow", "is slow to finish", detail];
+  }
+  if (isOld && handled === 0 && !hasMoved) {
     const busy = group.in_flight ? `${count(group.in_flight)} in flight` : "None is in flight";
     return ["critical", "stuck", "is stuck", `${queue} ${busy}, and none has finished lately.`];
   }
@@ -93,12 +113,17 @@ function backlogTrouble(destination, group) {
 }
 
 /**
+ * @param {Destination} destination
  * @param {Group} group
  * @returns {ReturnType<typeof backlogTrouble>}
  */
-function failureTrouble({ failed_rate: failed, handled_rate: handled }) {
+function failureTrouble(destination, group) {
+  const looks = trailOf(destination, group).slice(-failureLooks);
+  const mean = (/** @type {"failed_rate" | "handled_rate"} */ name) =>
+    looks.reduce((total, seen) => total + (seen.group[name] ?? 0), 0) / looks.length;
+  const failed = mean("failed_rate");
   if (!failed) return undefined;
-  const share = failed / (failed + (handled ?? 0));
+  const share = failed / (failed + mean("handled_rate"));
   const level = share >= 0.5 ? "critical" : share >= 0.01 ? "warning" : "notice";
   const percent = share < 0.01 ? "Under 1" : Math.round(100 * share);
   return [level, "failing", "is failing", `${percent}% of its attempts fail, ${rate(failed)}.`];
@@ -111,7 +136,7 @@ function failureTrouble({ failed_rate: failed, handled_rate: handled }) {
 function* ofDestination(destination) {
   const { name, dead } = destination;
   for (const group of destination.groups) {
-    const troubles = [backlogTrouble(destination, group), failureTrouble(group)];
+    const troubles = [backlogTrouble(destination, group), failureTrouble(destination, group)];
     for (const [index, trouble] of troubles.entries()) {
       if (!trouble) continue;
       const [level, label, predicate, detail] = trouble;
@@ -213,12 +238,12 @@ export function ofSchedule({ name, application, running, next, last_error: error
  * @returns {Finding | undefined}
  */
 function ofBroker({ error, broker, sampled, now, served_by: id }) {
-  if (!error) return undefined;
+  if (!error && now - (sampled ?? now) < staleMs) return undefined;
   const age = sampled === null ? "" : ` (its figures are from ${relative(sampled, now)})`;
   return {
     key: "broker", level: "critical", label: "down", href: href("instances", { id }),
     title: `The broker at ${broker} cannot be seen${age}`,
-    detail: error,
+    detail: error ?? "It has not answered yet.",
   };
 }
 

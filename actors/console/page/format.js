@@ -80,6 +80,6 @@ export function sum(figures) {
 }
 
 /** @param {Group} group */
-export function backlog({ ready, in_flight, waiting }) {
-  return ready === null ? null : sum([ready, in_flight, waiting]);
+export function backlog({ ready, in_flight }) {
+  return ready === null ? null : ready + (in_flight ?? 0);
 }

@@ -1,6 +1,6 @@
 // Every group, and the pages of one destination and of one group.
 
-import { openSendDialog, pauseButton } from "./actions.js";
+import { pauseButton } from "./actions.js";
 import { charts } from "./charts.js";
 import { errorTable } from "./dead.js";
 import { h } from "./dom.js";
@@ -10,7 +10,7 @@ import { instanceLink, listenerColumns } from "./instances.js";
 import { findingList } from "./overview.js";
 import { href } from "./route.js";
 import {
-  button, card, empty, figure, firstOf, heading, matches, nothing, searchBox, statusBadge, table,
+  card, empty, figure, firstOf, heading, matches, nothing, searchBox, statusBadge, table,
 } from "./widgets.js";
 
 /** @typedef {{destination: Destination, group: Group}} Row */
@@ -54,7 +54,7 @@ function groupTable(destinations, { findings, query }) {
     .flatMap((destination) => destination.groups.map((group) => ({ destination, group })))
     .filter(({ destination, group }) => matches(query, destination.name, group.name))
     .sort((a, b) => rank(worst.get(a.group)) - rank(worst.get(b.group))), 50, query);
-  return card("Groups", searchBox("Filter groups", query),
+  return card("Groups, worst first", searchBox("Filter groups", query),
     table(rows, ({ destination, group }) => groupKey(destination, group), [
       { title: "Group", kind: "wide", cell: ({ destination: { name }, group: { name: group } }) => [
         h("a.title", { href: href("groups", { destination: name, group }) }, group),
@@ -94,7 +94,7 @@ export function groupsView(scene) {
   const { overview, findings, query } = scene;
   if (!query.destination) {
     return [
-      heading("Groups", "Each group gets every message of its destination. Worst first."),
+      heading("Groups", "Each group gets every message of its destination."),
       groupTable(overview.destinations, scene),
     ];
   }
@@ -115,7 +115,6 @@ export function groupsView(scene) {
       group
         ? ["A group of ", h("a", { href: href("groups", { destination: name }) }, name)]
         : `A destination, with ${rate(destination.sent_rate)} sent`,
-      button("Send a message", () => openSendDialog(overview.destinations, name)),
       group && pauseButton(destination, group)),
     own.length > 0 && card("Needs attention", null, findingList(own.slice(0, 8), !group)),
     charts({ destination: name, group: group?.name }),

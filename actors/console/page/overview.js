@@ -24,7 +24,7 @@ export function findingList(findings, linked) {
     let { detail } = finding;
     if (destination?.dead && !group && destination.dead <= mostLettersToExplain
         && explained++ < mostDestinationsToExplain) {
-      const [commonest] = deadErrors(destination.name, "once").value?.errors ?? [];
+      const [commonest] = deadErrors(destination.name, () => true).value?.errors ?? [];
       if (commonest) detail = `Most often, in ${commonest.group}: ${commonest.error}`;
     }
     return h("li", { key, class: level, "data-row": true },
