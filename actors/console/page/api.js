@@ -41,9 +41,13 @@ export async function call(path, body) {
   throw new ApiError(answer?.error ?? `the server answered ${response.status}`, response.status);
 }
 
-/** @param {unknown} answer */
-function isUnfinished(answer) {
-  return /** @type {Walk | undefined} */ (answer)?.complete === false;
+/**
+ * Whether the server is still reading dead letters, or has yet to hear from the broker.
+ * @param {unknown} answer
+ */
+export function isUnfinished(answer) {
+  const { complete, sampled, error } = /** @type {Partial<Walk & Overview>} */ (answer);
+  return complete === false || (sampled === null && !error);
 }
 
 class Watched {

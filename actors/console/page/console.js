@@ -1,7 +1,7 @@
 // The frame around the views, and the loop that draws it.
 
 import { openSendDialog } from "./actions.js";
-import { dropUnwatched, watch } from "./api.js";
+import { dropUnwatched, isUnfinished, watch } from "./api.js";
 import { outboxView, schedulesView } from "./background.js";
 import { deadView } from "./dead.js";
 import { overlays } from "./dialogs.js";
@@ -86,7 +86,9 @@ function draw() {
   const view = views.find((each) => each.name === name) ?? views[0];
   const answer = latest();
   const { value: overview, error } = answer;
-  const scene = overview && { overview, findings: findingsOf(overview), query };
+  const scene = overview && !isUnfinished(overview)
+    ? { overview, findings: findingsOf(overview), query }
+    : undefined;
   // The id and group of a dead letter open a dialog, and not another page.
   const page = JSON.stringify([view.name, query.destination,
     view.name !== "dead" && [query.group, query.id]]);
@@ -97,7 +99,7 @@ function draw() {
     sidebar(view.name, scene, Boolean(error)),
     h("main", { tabindex: -1 }, connectionBanner(answer),
       h("div.view", { key: page, class: error && "stale" },
-        scene ? view.draw(scene) : !error && empty("Loading…"))),
+        scene ? view.draw(scene) : !error && empty("Asking the broker…"))),
     overlays(),
   ]);
   dropUnwatched();

@@ -39,12 +39,11 @@ export function findingList(findings, linked) {
 }
 
 /** @param {Scene} scene */
-function attention({ overview, findings, query }) {
+function attention({ findings, query }) {
   if (findings.length > 0) {
     const [shown, more] = firstOf(findings, 8, query);
     return card("Needs attention", null, findingList(shown, true), more);
   }
-  if (overview.sampled === null) return h("div.card", {}, empty("Asking the broker…"));
   return h("section.card.calm", {}, icon("good"), h("div", {},
     h("h2", {}, "Nothing needs attention"),
     h("p.soft", {}, "No group is stuck, paused or failing, and there are no dead letters.")));
