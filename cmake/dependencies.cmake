@@ -17,6 +17,8 @@ mailroom_depend_on(yaml-cpp CONFIG)
 mailroom_depend_on(zstd CONFIG)
 mailroom_depend_on(SQLite3)
 mailroom_depend_on(cctz MODULE)
+mailroom_depend_on(OpenSSL)
+mailroom_depend_on(Prometheus MODULE)
 
 # Adds the option MAILROOM_WITH_<NAME>. Each further argument is one call of find_package. If the
 # back end is to be built, its name joins MAILROOM_SERVER_BACKENDS.

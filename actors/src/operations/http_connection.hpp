@@ -3,13 +3,12 @@
 // Part of http_server.cpp, the one file that compiles Asio and Beast.
 
 #include "operations/http_limits.hpp"
+#include "operations/http_stream.hpp"
 
 #include <mailroom/clock.hpp>
 #include <mailroom/http_server.hpp>
 #include <mailroom/log.hpp>
 
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/ip/tcp.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
@@ -20,10 +19,7 @@
 
 namespace mailroom::detail {
 
-namespace asio = boost::asio;
 namespace beast = boost::beast;
-
-using http_socket = asio::basic_stream_socket<asio::ip::tcp, asio::io_context::executor_type>;
 
 /// What a connection needs of its server.
 class http_host {
@@ -39,9 +35,12 @@ public:
                           std::string_view authorization) = 0;
   virtual http_responder responder_for(std::uint64_t connection, std::uint64_t request) = 0;
   virtual void forget(std::uint64_t connection) = 0;
+  /// Cuts off the slowest readers, until `unsent` has room for this much more.
+  virtual void make_room_to_send(std::size_t bytes) = 0;
 
   const http_limits limits;
   std::size_t buffered = 0;
+  std::size_t unsent = 0;
   bool draining = false;
 };
 
@@ -70,14 +69,22 @@ inline std::string on_the_wire(const http_response& response, bool keep_alive, b
 /// One client, served a request at a time. It has no timer: the server calls check_time().
 class http_connection : public std::enable_shared_from_this<http_connection> {
 public:
-  http_connection(http_host& host, std::uint64_t id, http_socket socket)
-      : host_{host}, id_{id}, socket_{std::move(socket)} {}
+  http_connection(http_host& host, std::uint64_t id, http_socket socket, asio::ssl::context* tls)
+      : host_{host}, id_{id}, stream_{std::make_shared<http_stream>(std::move(socket), tls)} {}
 
-  void start() { await_request(host_.limits.timeout); }
+  void start() {
+    enter(phase::idle, host_.limits.timeout);
+    stream_->greet(step([](http_connection& self, std::size_t) {
+      self.await_request(self.host_.limits.timeout);
+    }));
+  }
 
   std::uint64_t requests() const { return requests_; }
   bool is_handling() const { return phase_ == phase::handling; }
-  bool owes_response() const { return is_handling() || phase_ == phase::writing; }
+  /// The server waits for the client.
+  bool has_turn() const { return !is_handling(); }
+  bool is_writing() const { return phase_ == phase::writing; }
+  bool owes_response() const { return is_handling() || is_writing(); }
 
   /// The earliest goes when room is needed. One that has been admitted gets a head start.
   instant last_useful() const { return useful_at_ + std::chrono::seconds{requests_ > 0 ? 1 : 0}; }
@@ -90,18 +97,16 @@ public:
   void check_time(instant now) {
     if (is_handling() || now < deadline_)
       return;
-    if (beast::error_code ignored; phase_ == phase::reading)
-      socket_.write_some(
-          asio::buffer(on_the_wire(http_error(408, "the request came too slowly"), false, true)),
-          ignored);
+    if (phase_ == phase::reading)
+      stream_->mention(on_the_wire(http_error(408, "the request came too slowly"), false, true));
     close();
   }
 
   void close() {
     const auto kept = shared_from_this();
-    beast::error_code ignored;
-    socket_.close(ignored);
+    stream_->close();
     hold(0);
+    owe(0);
     host_.forget(id_);
   }
 
@@ -111,6 +116,27 @@ private:
   static constexpr std::size_t slowest_bytes_a_ms = 16;
 
   void hold(std::size_t bytes) { host_.buffered += bytes - std::exchange(held_, bytes); }
+  void owe(std::size_t bytes) { host_.unsent += bytes - std::exchange(owed_, bytes); }
+
+  /// Goes on with `next` after a read or write, unless that failed or the connection has closed.
+  template <class Next>
+  http_stream::completion step(Next next) {
+    return [self = shared_from_this(), next](beast::error_code failed, std::size_t size) {
+      if (failed || !self->stream_->is_open())
+        return self->close();
+      next(*self, size);
+    };
+  }
+
+  /// A client that has moved on from byte `from` to byte `to` has earned more time. What a quick
+  /// start has earned cannot be saved up for a stall.
+  void note_progress(std::size_t from, std::size_t to) {
+    if (const duration earned{to / slowest_bytes_a_ms - from / slowest_bytes_a_ms};
+        earned > duration::zero()) {
+      useful_at_ = steady_now();
+      deadline_ = std::min(deadline_ + earned, useful_at_ + host_.limits.timeout);
+    }
+  }
 
   void enter(phase next, duration within) {
     phase_ = next;
@@ -129,15 +155,12 @@ private:
 
   void read() {
     const std::size_t room = route_ || phase_ == phase::leaving ? 64 << 10 : 4 << 10;
-    socket_.async_read_some(input_.prepare(room), [self = shared_from_this()](
-                                                      beast::error_code failed, std::size_t size) {
-      if (failed || !self->socket_.is_open())
-        return self->close();
-      if (self->phase_ == phase::leaving)
-        return self->read();
-      self->input_.commit(size);
-      self->parse();
-    });
+    stream_->read(input_.prepare(room), step([](http_connection& self, std::size_t size) {
+                    if (self.phase_ == phase::leaving)
+                      return self.read();
+                    self.input_.commit(size);
+                    self.parse();
+                  }));
   }
 
   void parse() {
@@ -168,7 +191,7 @@ private:
     return http_error(400, "this is not HTTP/1.1: " + failed.message());
   }
 
-  /// These two return false if they refused the request.
+  /// These three return false if they refused the request.
   bool admit() {
     const auto& head = parser_->get();
     const std::string_view target = head.target();
@@ -181,7 +204,6 @@ private:
     if (const auto* refusal = std::get_if<http_response>(&admitted))
       return write(*refusal, false), false;
     route_ = std::get<0>(std::move(admitted));
-    ++requests_;
 
     // Taken now, so that no trailer can pass for a header.
     request_ = {.query = std::string{target.substr(std::min(mark + 1, target.size()))}};
@@ -191,19 +213,29 @@ private:
       for (auto& letter : name)
         letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
     }
-    if (beast::error_code ignored; beast::iequals(head[beast::http::field::expect], "100-continue"))
-      socket_.write_some(asio::buffer(std::string_view{"HTTP/1.1 100 Continue\r\n\r\n"}), ignored);
+    if (const auto refusal = route_->screen ? route_->screen(request_) : std::nullopt)
+      return write(*refusal, false), false;
+    if (!fits_route(parser_->content_length().value_or(0)))
+      return false;
+    ++requests_;
+    if (beast::iequals(head[beast::http::field::expect], "100-continue"))
+      stream_->mention("HTTP/1.1 100 Continue\r\n\r\n");
     return true;
+  }
+
+  bool fits_route(std::uint64_t size) {
+    if (!route_->largest_body || size <= *route_->largest_body)
+      return true;
+    write(http_error(413, fmt::format("this path takes at most {} bytes", *route_->largest_body)),
+          false);
+    return false;
   }
 
   bool count_body() {
     const auto size = parser_->get().body().size();
-    if (const duration earned{size / slowest_bytes_a_ms - held_ / slowest_bytes_a_ms};
-        earned > duration::zero()) {
-      // Time that a quick start has earned cannot be saved up for a stall.
-      useful_at_ = steady_now();
-      deadline_ = std::min(deadline_ + earned, useful_at_ + host_.limits.timeout);
-    }
+    if (!fits_route(size))
+      return false;
+    note_progress(held_, size);
     hold(size);
     if (host_.buffered - size <= host_.limits.buffered)
       return true;
@@ -227,33 +259,34 @@ private:
     output_ = on_the_wire(response, keep_alive, parser_->get().method() != beast::http::verb::head);
     parser_.reset();
     hold(0);
-    enter(phase::writing, host_.limits.timeout + duration{output_.size() / slowest_bytes_a_ms});
-    beast::error_code failed;
-    write_rest(socket_.write_some(asio::buffer(output_), failed), keep_alive);
+    const auto sent = stream_->write_at_once(output_);
+    if (sent < output_.size()) {
+      host_.make_room_to_send(output_.size());
+      owe(output_.size());
+    }
+    enter(phase::writing, host_.limits.timeout);
+    write_rest(sent, keep_alive);
   }
 
   void write_rest(std::size_t sent, bool keep_alive) {
     if (sent < output_.size())
-      return socket_.async_write_some(asio::buffer(output_) + sent,
-                                      [self = shared_from_this(), sent,
-                                       keep_alive](beast::error_code failed, std::size_t more) {
-                                        if (failed || !self->socket_.is_open())
-                                          return self->close();
-                                        self->write_rest(sent + more, keep_alive);
-                                      });
-    output_ = std::string{};
+      return stream_->write(asio::buffer(output_) + sent,
+                            step([sent, keep_alive](http_connection& self, std::size_t more) {
+                              self.note_progress(sent, sent + more);
+                              self.write_rest(sent + more, keep_alive);
+                            }));
+    std::string{}.swap(output_);
+    owe(0);
     if (keep_alive)
       return await_request(host_.limits.idle_timeout);
     // Closing with input unread would reset the connection, and the response could be lost.
     enter(phase::leaving, std::chrono::seconds{2});
-    beast::error_code ignored;
-    socket_.shutdown(http_socket::shutdown_send, ignored);
-    read();
+    stream_->end_output(step([](http_connection& self, std::size_t) { self.read(); }));
   }
 
   http_host& host_;
   std::uint64_t id_;
-  http_socket socket_;
+  std::shared_ptr<http_stream> stream_;
   beast::flat_buffer input_;
   std::optional<beast::http::request_parser<beast::http::string_body>> parser_;
   std::shared_ptr<const http_route> route_;
@@ -264,6 +297,7 @@ private:
   instant deadline_;
   std::uint64_t requests_ = 0; // Admitted.
   std::size_t held_ = 0;       // Our share of host_.buffered.
+  std::size_t owed_ = 0;       // Our share of host_.unsent.
 };
 
 } // namespace mailroom::detail

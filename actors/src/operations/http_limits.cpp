@@ -12,7 +12,26 @@ MAILROOM_BACKEND(http_server) {
   using mailroom::setting_type;
   mailroom::register_settings({
       {.name = "mailroom.http.address",
-       .help = "`HOST:PORT` of the HTTP server. `mailroom run` defaults to `127.0.0.1:8780`."},
+       .help = "`HOST:PORT` at which the console, health and metrics are served. Without it no "
+               "port opens, but `mailroom run` and `mailroom console` use `127.0.0.1:8780`."},
+      {.name = "mailroom.http.token",
+       .secret = true,
+       .help = "The token that opens the console, its data and the metrics."},
+      {.name = "mailroom.http.token-file",
+       .default_value = "mailroom-console.token",
+       .help = "Where that token is read from if none is set. It is generated if need be."},
+      {.name = "mailroom.http.metrics.token",
+       .secret = true,
+       .help = "A bearer token that opens `/metrics`, and nothing else."},
+      {.name = "mailroom.http.metrics.public",
+       .type = setting_type::flag,
+       .default_value = "false",
+       .help = "Whether `/metrics` answers without a token."},
+      {.name = "mailroom.http.tls.certificate",
+       .help = "A PEM file with the server's certificate and its chain. With it, the server speaks "
+               "only HTTPS."},
+      {.name = "mailroom.http.tls.key",
+       .help = "A PEM file with the certificate's key, if that is not in the same file."},
       {.name = "mailroom.http.intake-token",
        .secret = true,
        .help = "The bearer token that opens a topology's `http` components, and nothing else."},
@@ -29,7 +48,8 @@ MAILROOM_BACKEND(http_server) {
        .type = setting_type::size,
        .default_value = "64MiB",
        .at_least = "1B",
-       .help = "The most bytes of bodies held at once, beside one request's. Beyond it, 503."},
+       .help = "The most bytes of bodies held at once, beside one request's; beyond it, 503. As "
+               "much may wait to be read by clients; beyond it, the slowest is cut off."},
       {.name = "mailroom.http.timeout",
        .type = setting_type::duration,
        .default_value = "10s",

@@ -2,6 +2,7 @@
 
 #include "alarm.hpp"
 #include "operations/http_connection.hpp"
+#include "operations/tokens.hpp"
 #include "spawn.hpp"
 
 #include <mailroom/caf.hpp>
@@ -22,24 +23,6 @@ using namespace std::chrono_literals;
 using asio::ip::tcp;
 
 constexpr auto turn = 100ms;
-
-/// The time taken tells nothing of the secret, not even its length.
-bool is_secret(std::string_view given, std::string_view secret) {
-  volatile std::size_t difference = given.size() ^ secret.size();
-  for (std::size_t at = 0; at < given.size(); ++at)
-    difference = difference | static_cast<unsigned char>(given[at] ^ secret[at % secret.size()]);
-  return difference == 0;
-}
-
-bool opens(std::string_view authorization, const http_route& route) {
-  constexpr std::string_view scheme = "Bearer ";
-  if (route.token.empty())
-    return true;
-  if (!beast::iequals(authorization.substr(0, scheme.size()), scheme))
-    return false;
-  const auto start = authorization.find_first_not_of(' ', scheme.size());
-  return start != std::string_view::npos && is_secret(authorization.substr(start), route.token);
-}
 
 tcp::endpoint endpoint_of(asio::io_context& io, const std::string& address) {
   const auto colon = address.rfind(':');
@@ -78,7 +61,7 @@ struct response_box {
 /// Outlives each life of its actor, so a restart keeps the port, the routes and the connections.
 class http_server::state : public http_host {
 public:
-  state(const settings& from, const std::string& wanted) : http_host{from} {
+  state(const settings& from, const std::string& wanted) : http_host{from}, tls{from} {
     const auto endpoint = endpoint_of(io_, wanted);
     try {
       acceptor_ = acceptor{io_.get_executor(), endpoint};
@@ -98,6 +81,7 @@ public:
     responses_->wake = nullptr;
   }
 
+  server_tls tls;
   std::string address;
   std::atomic<bool> started = false;
 
@@ -158,9 +142,9 @@ private:
     const std::lock_guard lock{routes_mutex_};
     for (auto [next, end] = routes_.equal_range(path); next != end; ++next) {
       const auto& route = next->second.route;
-      if (route->method != method)
+      if (route->method != method && (route->method != "GET" || method != "HEAD"))
         allowed.append(allowed.empty() ? "" : ", ").append(route->method);
-      else if (opens(authorization, *route))
+      else if (route->token.empty() || bears(authorization, route->token))
         return route;
       else
         return refusal(401, "send the token, as 'Authorization: Bearer TOKEN'",
@@ -183,6 +167,12 @@ private:
 
   void forget(std::uint64_t connection) override { connections_.erase(connection); }
 
+  void make_room_to_send(std::size_t bytes) override {
+    while (unsent > 0 && unsent + bytes > limits.buffered &&
+           close_least_useful(&http_connection::is_writing)) {
+    }
+  }
+
   void write_responses() {
     std::vector<response_box::item> ready;
     {
@@ -191,7 +181,7 @@ private:
     }
     for (const auto& next : ready)
       if (const auto found = connections_.find(next.connection); found != connections_.end())
-        found->second->respond(next.request, next.response);
+        std::shared_ptr{found->second}->respond(next.request, next.response);
   }
 
   /// A copy, since closing one removes it.
@@ -203,11 +193,11 @@ private:
     return all;
   }
 
-  /// So clients that are slow or idle cannot keep others out. False if all are being served.
-  bool close_least_useful() {
+  /// So clients that are slow or idle cannot keep others out. False if there is none to close.
+  bool close_least_useful(bool (http_connection::*among)() const = &http_connection::has_turn) {
     http_connection* least = nullptr;
     for (const auto& [id, next] : connections_)
-      if (!next->is_handling() && (least == nullptr || next->last_useful() < least->last_useful()))
+      if (((*next).*among)() && (least == nullptr || next->last_useful() < least->last_useful()))
         least = next.get();
     if (least != nullptr)
       least->close();
@@ -232,14 +222,19 @@ private:
     ::fcntl(socket.native_handle(), F_SETFD, FD_CLOEXEC);
     socket.non_blocking(true, ignored);
     socket.set_option(tcp::no_delay{true}, ignored);
+    // Else the kernel would take megabytes for a client that reads nothing, and hide its pace.
+    constexpr int most_unsent = 128 << 10;
+    ::setsockopt(socket.native_handle(), IPPROTO_TCP, TCP_NOTSENT_LOWAT, &most_unsent,
+                 sizeof most_unsent);
     if (connections_.size() >= limits.connections && !close_least_useful()) {
       const auto busy = http_error(503, "all of mailroom.http.max-connections are busy; try again");
-      socket.write_some(asio::buffer(on_the_wire(busy, false, true)), ignored);
+      if (!tls.is_on())
+        socket.write_some(asio::buffer(on_the_wire(busy, false, true)), ignored);
       socket.shutdown(http_socket::shutdown_send, ignored);
       return;
     }
     const auto id = ++last_connection_;
-    const auto added = std::make_shared<http_connection>(*this, id, std::move(socket));
+    const auto added = std::make_shared<http_connection>(*this, id, std::move(socket), tls.context());
     connections_.emplace(id, added);
     added->start();
   }
@@ -290,6 +285,11 @@ std::string actor_id(const std::string& address) {
 
 } // namespace
 
+std::string_view http_request::header(std::string_view name) const {
+  const auto found = std::ranges::find(headers, name, &http_headers::value_type::first);
+  return found == headers.end() ? std::string_view{} : found->second;
+}
+
 http_response http_error(int status, std::string_view why) {
   http_response response{
       status,
@@ -316,6 +316,14 @@ http_server::~http_server() {
 
 const std::string& http_server::address() const {
   return state_->address;
+}
+
+bool http_server::has_tls() const {
+  return state_->tls.is_on();
+}
+
+std::string http_server::url() const {
+  return (has_tls() ? "https://" : "http://") + address();
 }
 
 http_server::route_id http_server::add(http_route route) {

@@ -63,7 +63,7 @@ int run(const arguments& given) {
   start_warden();
   check(plan);
   stage running{std::move(plan)};
-  running.prepare();
+  running.prepare(!given.settings().text("mailroom.http.address").empty());
 
   // On a thread of their own, since they may wait for a broker or a drain, and signals must be
   // heard.
@@ -92,7 +92,8 @@ command run_command() {
       .operands = {"TOPOLOGY.yaml"},
       .options = {{"--only", "NAME", "Run only this component; may be repeated", true},
                   {"--check", "", "Check the file and draw its flow, but run nothing"}},
-      .notes = "SIGHUP applies an edited file, and restarts only the components that differ.",
+      .notes = "SIGHUP applies an edited file, and restarts only the components that differ. The "
+               "console, health and metrics are served at mailroom.http.address.",
       .example =
           {"echo 'components: {shout: {listen: said, command: [tr, a-z, A-Z], to: loud}}' > t.yaml",
            "mailroom run t.yaml --check"},

@@ -281,8 +281,12 @@ int site::drain() {
   return status;
 }
 
+mailroom::console& site::console() {
+  return console_ ? *console_ : console_.emplace(main_->app);
+}
+
 front_door& site::door() {
-  return door_ ? *door_ : door_.emplace(main_->app);
+  return door_ ? *door_ : door_.emplace(main_->app, console());
 }
 
 void check_components(const topology& plan) {

@@ -16,7 +16,8 @@ public:
   broker& main() { return *main_; }
   /// The main broker for an empty URL. Throws usage_error.
   broker& at(const std::string& url);
-  /// Starts the server, the first time.
+  /// Each opens the port, the first time.
+  mailroom::console& console();
   front_door& door();
   /// Has a broker's listeners run until the main one's stop. If it fails, they all stop.
   void listen_at(broker& source);
@@ -27,6 +28,7 @@ private:
   settings::sources sources_;
   std::unique_ptr<broker> main_;
   std::map<std::string, std::unique_ptr<broker>> others_;
+  std::optional<mailroom::console> console_;
   std::optional<front_door> door_;
   std::map<broker*, std::future<int>> runs_;
 };

@@ -1,71 +1,17 @@
 #include "topology/intake.hpp"
 
-#include "io/descriptor.hpp"
 #include "io/json.hpp"
 #include "io/text.hpp"
 
 #include <mailroom/log.hpp>
 
 #include <boost/algorithm/string/predicate.hpp>
-#include <boost/algorithm/string/trim.hpp>
 #include <fmt/format.h>
 
 #include <array>
-#include <filesystem>
-
-#include <fcntl.h>
-#include <sys/random.h>
-#include <sys/stat.h>
 
 namespace mailroom::cli {
 namespace {
-
-/// Linked into place whole, so that of two processes that start together both read the same.
-void generate_token(const std::string& path) {
-  std::array<unsigned char, 32> random{};
-  auto temporary = path + ".XXXXXX";
-  const descriptor file{::mkostemp(temporary.data(), O_CLOEXEC)};
-  const auto cannot = fmt::format("cannot create '{}' (see mailroom.http.intake-token-file)", path);
-  if (const int code = errno; !file)
-    throw system_failure{cannot, code};
-  const bool is_random = ::getentropy(random.data(), random.size()) == 0;
-  const auto text = fmt::format("{:02x}\n", fmt::join(random, ""));
-  const bool made =
-      is_random && ::write(file.get(), text.data(), text.size()) == std::ssize(text) &&
-      ::fsync(file.get()) == 0 && (::link(temporary.c_str(), path.c_str()) == 0 || errno == EEXIST);
-  const int code = errno;
-  ::unlink(temporary.c_str());
-  if (!made)
-    throw system_failure{cannot, code};
-}
-
-std::string intake_token(const settings& configured) {
-  if (auto token = boost::trim_copy(configured.text("mailroom.http.intake-token")); !token.empty())
-    return token;
-  const auto path = configured.text("mailroom.http.intake-token-file");
-  if (::access(path.c_str(), F_OK) != 0)
-    generate_token(path);
-  const descriptor file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  struct stat about {};
-  std::string token(4096, '\0');
-  const auto size = file && ::fstat(file.get(), &about) == 0
-                        ? ::read(file.get(), token.data(), token.size())
-                        : -1;
-  if (const int code = errno; size < 0)
-    throw system_failure{fmt::format("cannot read the intake token from '{}'", path), code};
-  if ((about.st_mode & (S_IRWXG | S_IRWXO)) != 0 ||
-      (about.st_uid != ::geteuid() && about.st_uid != 0))
-    throw usage_error{
-        fmt::format("others may know the intake token in '{0}'; delete the file, or own it "
-                    "and use 'chmod 600 {0}'",
-                    path)};
-  token.resize(static_cast<std::size_t>(size));
-  boost::trim(token);
-  if (token.empty())
-    throw usage_error{fmt::format("'{}' is empty; delete it, and a token will be generated", path)};
-  log::info(fmt::format("the intake token is in {}", std::filesystem::absolute(path).string()));
-  return token;
-}
 
 /// Those about the connection, and credentials.
 bool is_for_the_server(std::string_view name) {
@@ -191,23 +137,18 @@ private:
   idempotency& keys_;
 };
 
-std::string address_of(const settings& configured) {
-  const auto address = configured.text("mailroom.http.address");
-  return address.empty() ? "127.0.0.1:8780" : address;
-}
-
 } // namespace
 
-front_door::front_door(app& owner)
-    : server_{owner, address_of(owner.settings())}, token_{intake_token(owner.settings())},
+front_door::front_door(app& owner, mailroom::console& host)
+    : console_{host}, token_{http_token(owner.settings(), "mailroom.http.intake-token")},
       keys_{owner} {}
 
 http_server::route_id front_door::open(const blueprint& plan, broker& target) {
   const auto route =
-      server_.add({"POST", plan.http, token_,
+      console_.server().add({"POST", plan.http, token_,
                    std::bind_front(&intake_route::handle,
                                    std::make_shared<intake_route>(plan, target, keys_))});
-  log::info(fmt::format("{}: listening on http://{}{}", plan.name, server_.address(), plan.http));
+  log::info(fmt::format("{}: listening on {}{}", plan.name, console_.server().url(), plan.http));
   return route;
 }
 

@@ -3,21 +3,23 @@
 #include "topology/idempotency.hpp"
 #include "topology/outlet.hpp"
 
+#include <mailroom/console.hpp>
+
 namespace mailroom::cli {
 
-/// The server that a process's `http` components share.
+/// What a process's `http` components share, on the console's server.
 class front_door {
 public:
-  /// Throws usage_error, or error if it cannot listen.
-  explicit front_door(app& owner);
+  /// Throws if there is no token to be had.
+  front_door(app& owner, mailroom::console& host);
 
   /// `target` must outlive the app's server.
   http_server::route_id open(const blueprint& plan, broker& target);
-  void start() { server_.start(); }
-  void close(http_server::route_id route) { server_.remove(route); }
+  void start() { console_.start(); }
+  void close(http_server::route_id route) { console_.server().remove(route); }
 
 private:
-  http_server server_;
+  mailroom::console& console_;
   std::string token_;
   idempotency keys_;
 };

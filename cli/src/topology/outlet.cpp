@@ -5,6 +5,7 @@
 #include "work/worker.hpp"
 
 #include <mailroom/backend.hpp>
+#include <mailroom/console.hpp>
 
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/uuid/name_generator_sha1.hpp>
@@ -44,6 +45,8 @@ send_options carried_over(const message& input, const broker& target) {
 } // namespace
 
 broker::broker(const settings& configured) : app{configured} {
+  // A process has one console, however many brokers it has.
+  console::withhold(app);
   const auto able = transports::open(configured)->capabilities();
   has_priority = able.priority;
   has_delay = able.delay;

@@ -54,10 +54,29 @@ stage::~stage() {
   stop(std::move(all));
 }
 
-void stage::prepare() {
-  // A port that is taken is found out before anything else has happened.
-  if (has_intake(plan_))
+void stage::open_port(bool has_own_address) {
+  // With intakes the server starts later, so that no client finds a path missing.
+  if (has_intake(plan_)) {
     site_.door();
+    return;
+  }
+  if (!has_own_address && std::ranges::count(plan_.components, intake, &blueprint::role) > 0)
+    return log::info("the port is left to the http components; for a console, health and metrics "
+                     "here, give this process a mailroom.http.address of its own");
+  try {
+    site_.console().start();
+  } catch (const usage_error&) {
+    throw;
+  } catch (const error& cause) {
+    if (has_own_address)
+      throw;
+    log::warn(fmt::format("running with no console, health or metrics: {}", cause.what()));
+  }
+}
+
+void stage::prepare(bool has_own_address) {
+  // A port that is taken is found out before anything else has happened.
+  open_port(has_own_address);
   // Sources wait for the groups to be declared, unless a spool is there to do without the broker.
   if (!plan_.settings.text("mailroom.messaging.spool").empty())
     start_missing(plan_, intake);

@@ -12,8 +12,9 @@ public:
 
   app& main_app() { return site_.main().app; }
 
-  /// Call these before and after the main app starts.
-  void prepare();
+  /// Call these before and after the main app starts. `has_own_address` says that the HTTP address
+  /// was given to this process, and not to all that run the file.
+  void prepare(bool has_own_address);
   void open();
   /// Touches only the components that differ. If it throws, the old ones are running.
   void change_to(topology plan);
@@ -27,6 +28,7 @@ private:
     stopper stop;
   };
 
+  void open_port(bool has_own_address);
   void switch_to(const topology& plan);
   void start_missing(const topology& plan, unsigned roles);
   void declare_the_others(const topology& plan);
