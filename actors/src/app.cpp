@@ -125,7 +125,10 @@ dead_letters app::dead_letters(std::string_view destination) {
 std::vector<destination_status> app::status() {
   std::vector<destination_status> stored;
   runtime_->admin.call([&](transports::connection& broker) { stored = broker.inspect({}); });
+  return detail::with_dead_counts(std::move(stored));
+}
 
+std::vector<destination_status> detail::with_dead_counts(std::vector<destination_status> stored) {
   std::map<std::string, destination_status> named;
   // By name, an origin comes before its dead letters.
   for (auto& next : stored) {

@@ -16,6 +16,8 @@
 
 #include <fmt/format.h>
 
+#include <unistd.h>
+
 namespace mailroom::detail {
 namespace {
 
@@ -29,7 +31,7 @@ constexpr auto delayer_path = "retry-delayer";
 
 runtime::runtime(const mailroom::settings& from)
     : transport_{transports::open(from)}, settings{from}, checks{from},
-      capabilities{transport_->capabilities()}, sends{from}, admin{from} {
+      capabilities{transport_->capabilities()} {
   log::set_level(from.text("mailroom.log.level"));
   auto spool_file = detail::spool::open_file(from);
   const auto open = [to = transport_](instant deadline) { return to->connect(deadline, {}); };
@@ -49,7 +51,7 @@ runtime::runtime(const mailroom::settings& from)
   sends.on_work(nudger(tree_->find("connections/sender")));
   admin.on_work(nudger(tree_->find("connections/admin")));
   if (spool_file)
-    spool.emplace(*tree_, sweeper::setup{"spool", std::move(spool_file), transport_, from});
+    spool.emplace(*tree_, sweeper::setup{"spool", std::move(spool_file), transport_, from, &sent});
 }
 
 shared_state::host runtime::state_host() {
@@ -112,8 +114,11 @@ listener runtime::add_listener(std::shared_ptr<dispatcher> work,
 
 /// One program may listen twice in one group.
 std::string runtime::free_id(const std::string& name) {
-  listeners_.remove_if([](const registered& old) {
-    return old.work->lifecycle().removed_by({}) && !old.work->has_busy_worker();
+  listeners_.remove_if([this](const registered& old) {
+    if (!old.work->lifecycle().removed_by({}) || old.work->has_busy_worker())
+      return false;
+    ended_.add(*old.work);
+    return true;
   });
   auto id = name;
   for (int copy = 2; std::ranges::count(listeners_, id, &registered::id) > 0; ++copy)
@@ -142,6 +147,7 @@ void runtime::start() {
     database.outbox().start();
   if (spool)
     spool->forwarder.start();
+  running_ = true;
 }
 
 void runtime::launch(std::vector<registered> starting) {
@@ -244,6 +250,45 @@ std::int64_t runtime::messages_settled() {
     count += handled + retried + dead + expired + duplicates;
   }
   return count;
+}
+
+instance_report runtime::report() {
+  std::unique_lock lock{mutex_};
+  auto totals = ended_;
+  for (const auto& next : listeners_)
+    totals.add(*next.work);
+  lock.unlock();
+  return {.id = state.instance_id(),
+          .application = settings.text("mailroom.application.name"),
+          .host = host_name(),
+          .pid = ::getpid(),
+          .version = MAILROOM_VERSION,
+          .phase = phase(),
+          .started = made_at_,
+          .reported = wall_now(),
+          .health = tree_->health(),
+          .listeners = totals.report(),
+          .senders = sent.report(),
+          .schedules = state.schedules.report(),
+          .unsent = {database.last_seen(), spool ? spool->forwarder.last_seen() : std::nullopt}};
+}
+
+void runtime::set_paused(const paused_group& group, bool paused) {
+  const std::lock_guard lock{mutex_};
+  std::erase_if(paused_, [&](const paused_group& old) {
+    return old.destination == group.destination && old.group == group.group;
+  });
+  if (paused)
+    paused_.push_back(group);
+  for (const auto& next : listeners_)
+    if (const auto& own = next.work->terms().group();
+        own.destination == group.destination && own.name == group.group)
+      next.work->set_paused_by_fleet(paused);
+}
+
+std::vector<paused_group> runtime::paused() {
+  const std::lock_guard lock{mutex_};
+  return paused_;
 }
 
 void runtime::request_stop(duration within) {

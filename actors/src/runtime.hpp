@@ -2,6 +2,8 @@
 
 #include "connections/group_roster.hpp"
 #include "connections/request_queue.hpp"
+#include "fleet/listener_totals.hpp"
+#include "fleet/send_tally.hpp"
 #include "messaging/checks.hpp"
 #include "messaging/interceptors.hpp"
 #include "messaging/outlets.hpp"
@@ -24,6 +26,9 @@ namespace mailroom::detail {
 
 struct receiver_setup;
 
+/// What `inspect` gave, as users see it: dead letters are a figure of their origin.
+std::vector<destination_status> with_dead_counts(std::vector<destination_status> stored);
+
 /// What an app is made of: the transport, the tree of actors, and the state that they share.
 class runtime {
   // First, since the public members below depend on it.
@@ -39,16 +44,21 @@ public:
   const detail::checks checks;
   const transports::capabilities capabilities;
   interceptor_list interceptors;
-  request_queue sends;
-  request_queue admin; // Apart from the sends, so that a long query holds up none.
+  send_tally sent;
+  request_queue sends{settings, &sent};
+  request_queue admin{settings}; // Apart from the sends, so that a long query holds up none.
   detail::outlets outlets{settings, admin};
-  app_database database{settings, transport_, [this]() -> supervision_tree& { return tree(); }};
+  app_database database{settings, transport_, sent,
+                        [this]() -> supervision_tree& { return tree(); }};
   std::optional<detail::spool> spool;
   request_desk requests{*this};
   shared_state state{settings, state_host()};
 
   const transports::transport& transport() const { return *transport_; }
   std::string schema_script() const { return transport_->schema_script(); }
+  std::unique_ptr<transports::connection> connect(instant deadline) {
+    return transport_->connect(deadline, {});
+  }
   supervision_tree& tree() { return *tree_; }
 
   listener add_listener(std::shared_ptr<dispatcher> work, std::function<void(handling&)> handler);
@@ -59,12 +69,21 @@ public:
   /// Begins to drain, and gives handlers this long at most.
   void request_stop(duration within);
   bool stop_requested() const { return stop_requested_; }
+  app_phase phase() const {
+    return stop_requested_ ? app_phase::draining
+           : running_      ? app_phase::running
+                           : app_phase::starting;
+  }
   bool drained_by(instant deadline);
   void stop();
   /// Ends every actor. False if one is stuck, and so may still use this object.
   bool close();
   /// By all listeners, in any way.
   std::int64_t messages_settled();
+  /// It waits for no server.
+  instance_report report();
+  void set_paused(const paused_group& group, bool paused);
+  std::vector<paused_group> paused();
   /// The root supervisor has given up.
   bool failed() const { return failed_; }
 
@@ -91,7 +110,11 @@ private:
   group_roster roster_;
   std::mutex mutex_;
   std::list<registered> listeners_;
+  listener_totals ended_; // Of those that have left the list.
+  std::vector<paused_group> paused_;
+  const timestamp made_at_ = wall_now();
   bool started_ = false;
+  std::atomic<bool> running_ = false;
   std::once_flag delayer_started_;
   std::once_flag inbox_started_;
   std::atomic<bool> stop_requested_ = false;

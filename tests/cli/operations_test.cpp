@@ -82,7 +82,7 @@ TEST_CASE_METHOD(terminal, "status shows each destination and group") {
   CHECK(out("mailroom status --json") ==
         R"({"destinations":[{"name":"lonely","kept":1,"dead":0,"groups":[]},)"
         R"({"name":"q","kept":1,"dead":0,"groups":[{"name":"late","ready":0,"in_flight":0,)"
-        R"("waiting":0,"oldest_ms":0,"expired":0,"lost":null}]}],)" +
+        R"("waiting":0,"oldest_ms":0,"expired":0,"lost":null,"paused":false}]}],)" +
             unsent);
   CHECK(out("mailroom status") ==
         "DESTINATION  KEPT  DEAD  GROUP  READY  IN FLIGHT  WAITING  EXPIRED  OLDEST\n"

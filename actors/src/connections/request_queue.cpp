@@ -1,5 +1,7 @@
 #include "connections/request_queue.hpp"
 
+#include "fleet/send_tally.hpp"
+
 #include <mailroom/error.hpp>
 
 #include <fmt/format.h>
@@ -11,10 +13,11 @@ namespace mailroom::detail {
 // Settling and renewal wait behind one commit of sends at most, so it is kept short.
 constexpr std::size_t bytes_a_commit = 4 << 20;
 
-request_queue::request_queue(const settings& from)
+request_queue::request_queue(const settings& from, send_tally* tally)
     : timeout_{from.time("mailroom.messaging.timeout")},
       most_messages_{static_cast<std::size_t>(from.integer("mailroom.messaging.max-pending"))},
-      most_bytes_{static_cast<std::size_t>(from.integer("mailroom.messaging.max-pending-size"))} {}
+      most_bytes_{static_cast<std::size_t>(from.integer("mailroom.messaging.max-pending-size"))},
+      tally_{tally} {}
 
 void request_queue::push(request added) {
   added.deadline = steady_now() + timeout_;
@@ -26,7 +29,7 @@ void request_queue::push_when_room(request added) {
   std::unique_lock lock{mutex_};
   if (!completed_.wait_until(lock, added.deadline, [this] { return has_room(); })) {
     lock.unlock();
-    return added.done(timed_out(), {});
+    return conclude(added, timed_out());
   }
   enqueue(lock, std::move(added));
 }
@@ -36,16 +39,22 @@ void request_queue::push_if_room(request added) {
   if (has_room())
     return enqueue(lock, std::move(added));
   lock.unlock();
-  added.done(std::make_exception_ptr(
-                 overloaded{"the sends that wait for the broker are at "
-                            "mailroom.messaging.max-pending or max-pending-size; try again later"}),
-             {});
+  conclude(added, std::make_exception_ptr(overloaded{
+                      "the sends that wait for the broker are at "
+                      "mailroom.messaging.max-pending or max-pending-size; try again later"}));
+}
+
+void request_queue::conclude(request& ended, const std::exception_ptr& failure,
+                             std::vector<transports::refusal> refused) {
+  if (const auto& [destination, messages] = ended.publication; tally_ != nullptr)
+    tally_->count(destination, messages.size(), failure ? messages.size() : refused.size());
+  ended.done(failure, std::move(refused));
 }
 
 void request_queue::enqueue(std::unique_lock<std::mutex>& lock, request added) {
   if (const auto failure = closed_) {
     lock.unlock();
-    return added.done(failure, {});
+    return conclude(added, failure);
   }
   ++requests_;
   messages_ += added.publication.messages.size();
@@ -87,7 +96,7 @@ void request_queue::put_back(std::vector<request> taken) {
 
 void request_queue::complete(request& taken, const std::exception_ptr& failure,
                              std::vector<transports::refusal> refused) {
-  taken.done(failure, std::move(refused));
+  conclude(taken, failure, std::move(refused));
   {
     const std::lock_guard lock{mutex_};
     --requests_;

@@ -11,6 +11,8 @@
 
 namespace mailroom::detail {
 
+class send_tally;
+
 /// Messages to publish, or else a call to make on the connection.
 struct request {
   /// Runs on the connection's thread, so it must not block.
@@ -27,7 +29,8 @@ struct request {
 /// can wait for room, and so that a restart drops nothing.
 class request_queue {
 public:
-  explicit request_queue(const settings& from);
+  /// `tally` hears what becomes of each publication.
+  explicit request_queue(const settings& from, send_tally* tally = nullptr);
 
   /// Set once, before any request: wakes the actor.
   void on_work(std::function<void()> wake) { wake_ = std::move(wake); }
@@ -58,11 +61,14 @@ public:
 
 private:
   bool has_room() const { return messages_ < most_messages_ && bytes_ < most_bytes_; }
+  void conclude(request& ended, const std::exception_ptr& failure,
+                std::vector<transports::refusal> refused = {});
   void enqueue(std::unique_lock<std::mutex>& lock, request added);
 
   const duration timeout_;
   const std::size_t most_messages_;
   const std::size_t most_bytes_;
+  send_tally* const tally_;
   std::function<void()> wake_;
 
   std::mutex mutex_;

@@ -16,6 +16,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// Ends the record of a schedule that has yet to fire.
+constexpr std::string_view unfired = " new";
+
 /// A time, and then what tells our write from a peer's of the same.
 std::string record_of(timestamp time) {
   return fmt::format("{} {}", time.time_since_epoch().count(), random_token(4));
@@ -43,6 +46,13 @@ timetable::timetable(const schedule_options& options) : options_{options} {
                                    {"tolerance", options.tolerance}})
     if (time && (*time <= duration::zero() || *time > duration{unlimited}))
       throw usage_error{fmt::format("{} must be above zero and within a century", name)};
+}
+
+std::string timetable::description() const {
+  if (cron_)
+    return options_.zone.empty() ? options_.cron : options_.cron + " " + options_.zone;
+  return options_.every ? "every " + format_duration(*options_.every)
+                        : format_duration(options_.delay.value_or(0ms)) + " after each run";
 }
 
 timestamp timetable::next(timestamp last) const {
@@ -148,6 +158,17 @@ void scheduled_job::wake() {
     actor_.wake();
 }
 
+schedule_report scheduled_job::report() {
+  const std::lock_guard lock{mutex_};
+  return seen_;
+}
+
+void scheduled_job::note_times(std::optional<timestamp> last, std::optional<timestamp> next) {
+  const std::lock_guard lock{mutex_};
+  seen_.last = std::max(seen_.last, last);
+  seen_.next = next;
+}
+
 instant scheduled_job::step() {
   std::unique_lock lock{mutex_};
   if (!stop_by_ && due_ <= wall_now()) {
@@ -176,6 +197,7 @@ instant scheduled_job::step() {
 timestamp scheduled_job::take_turn_alone() {
   const auto now = wall_now();
   const auto time = setup_.timetable.choose(last_, now);
+  note_times(std::nullopt, time);
   if (time > now)
     return time;
   run(time, {});
@@ -192,7 +214,7 @@ timestamp scheduled_job::take_turn_among_replicas() {
   const auto local_now = wall_now();
   const auto skew = seen.now - local_now;
   if (!seen.found) {
-    swap_record(std::nullopt, record_of(last_ + skew));
+    swap_record(std::nullopt, record_of(last_ + skew).append(unfired));
     return local_now;
   }
   // For when the store comes back empty: what has fired by now is not to be run again.
@@ -201,6 +223,8 @@ timestamp scheduled_job::take_turn_among_replicas() {
     unconfirmed_.reset();
   const auto time =
       unconfirmed_ ? unconfirmed_->time : table.choose(time_in(*seen.found), seen.now);
+  note_times(seen.found->ends_with(unfired) ? std::nullopt : std::optional{time_in(*seen.found)},
+             time);
   if (time > seen.now)
     return time - skew;
 
@@ -239,11 +263,21 @@ kv_operation scheduled_job::swap_record(std::optional<std::string> expected,
 void scheduled_job::run(timestamp time, const std::stop_token& lost) {
   const std::stop_callback pass_on{lost,
                                    [source = interrupt_]() mutable { source.request_stop(); }};
+  const auto& table = setup_.timetable;
+  note_times(time, table.counts_from_the_end() ? std::nullopt : std::optional{table.next(time)});
+  std::unique_lock lock{mutex_};
+  seen_.running = true;
+  lock.unlock();
+  std::string failure;
   try {
     setup_.run({time, interrupt_.get_token()});
   } catch (...) {
-    log::error(fmt::format("schedule {} failed: {}", name(), text_of(std::current_exception())));
+    failure = text_of(std::current_exception());
+    log::error(fmt::format("schedule {} failed: {}", name(), failure));
   }
+  lock.lock();
+  seen_.running = false;
+  seen_.last_error = std::move(failure);
 }
 
 } // namespace mailroom::detail

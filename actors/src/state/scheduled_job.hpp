@@ -2,6 +2,7 @@
 
 #include "state/lease.hpp"
 
+#include <mailroom/fleet.hpp>
 #include <mailroom/schedule.hpp>
 
 namespace mailroom::detail {
@@ -13,6 +14,7 @@ public:
   explicit timetable(const schedule_options& options);
 
   bool counts_from_the_end() const { return options_.delay.has_value(); }
+  std::string description() const;
   timestamp next(timestamp last) const;
   /// The firing to run, which is still to come if none is due.
   timestamp choose(timestamp last, timestamp now) const;
@@ -57,12 +59,14 @@ public:
   /// Running, or due and about to be.
   bool is_busy();
   void wake();
+  schedule_report report();
 
 private:
   instant step();
   timestamp take_turn_alone();
   timestamp take_turn_among_replicas();
   kv_operation swap_record(std::optional<std::string> expected, std::optional<std::string> value);
+  void note_times(std::optional<timestamp> last, std::optional<timestamp> next);
   void run(timestamp time, const std::stop_token& lost);
 
   const setup setup_;
@@ -83,6 +87,7 @@ private:
   std::stop_source interrupt_;
   instant interrupt_at_ = instant::max();
   std::optional<instant> stop_by_;
+  schedule_report seen_{setup_.name, setup_.timetable.description()};
 };
 
 } // namespace mailroom::detail

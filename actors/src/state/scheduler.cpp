@@ -99,6 +99,14 @@ void scheduler::stop() {
     job->retire();
 }
 
+std::vector<schedule_report> scheduler::report() {
+  std::vector<schedule_report> reports;
+  for (const auto& job : all())
+    if (auto made = job->report(); made.running || !job->is_stopping())
+      reports.push_back(std::move(made));
+  return reports;
+}
+
 std::optional<timestamp> scheduler::next_firing() {
   auto first = timestamp::max();
   for (const auto& job : all())

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <mailroom/fleet.hpp>
 #include <mailroom/schedule.hpp>
 
 #include <functional>
@@ -22,6 +23,8 @@ public:
   void request_stop(duration within);
   bool drained_by(instant deadline);
   void stop();
+  /// Of those that have not been stopped, or still run.
+  std::vector<schedule_report> report();
 
   // For whoever moves wall_now().
   /// The first time at which a schedule is due. It is settled while none is busy.

@@ -62,6 +62,12 @@ struct upkeep_steps {
 
 } // namespace
 
+std::string host_name() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
 shared_state::placement shared_state::placement_of(kept_in place) const {
   if (place == kept_in::lock_store)
     if (const auto database = database_of(settings); database && !is_local(*database))
@@ -141,9 +147,15 @@ void shared_state::check(const usage& one) {
   if (mode == "fail" || (mode == "auto" && replicas > 1))
     throw usage_error{finding};
   log::warn(finding);
+  findings_.push_back(finding);
   if (settings.flag("mailroom.cluster.shared-state-check.fail-health") &&
       !std::exchange(has_failed_health_, true))
     add_fault(host_.tree(), supervisor(), "self-check", finding);
+}
+
+std::vector<std::string> shared_state::findings() {
+  const std::lock_guard lock{mutex_};
+  return findings_;
 }
 
 void shared_state::stop() {
@@ -166,11 +178,8 @@ void shared_state::close() {
 
 const std::string& shared_state::instance_id() {
   const std::lock_guard lock{mutex_};
-  if (instance_id_.empty()) {
-    std::array<char, 256> name{};
-    ::gethostname(name.data(), name.size() - 1);
-    instance_id_ = fmt::format("{}-{}-{}", name.data(), ::getpid(), random_token(4));
-  }
+  if (instance_id_.empty())
+    instance_id_ = fmt::format("{}-{}-{}", host_name(), ::getpid(), random_token(4));
   return instance_id_;
 }
 

@@ -55,6 +55,8 @@ public:
 
   /// Throws usage_error if the features in use would not be shared by the app's replicas.
   void check();
+  /// What that check has warned of so far.
+  std::vector<std::string> findings();
   void stop();
   void close();
   const std::string& instance_id();
@@ -111,6 +113,7 @@ private:
   std::map<std::string, std::shared_ptr<void>> objects_;
   std::vector<std::function<void()>> at_stop_;
   std::vector<std::function<void()>> before_closing_;
+  std::vector<std::string> findings_;
   std::string instance_id_;
   std::string sender_;
   std::string supervisor_;
@@ -118,6 +121,8 @@ private:
   bool checks_ = false;
   bool has_failed_health_ = false;
 };
+
+std::string host_name();
 
 std::shared_ptr<cache_core> open_cache(shared_state& state, std::string_view name);
 std::shared_ptr<mirror_core> open_mirror(shared_state& state, std::string_view name);

@@ -15,8 +15,8 @@ constexpr auto broker_setting = "mailroom.messaging.url";
 } // namespace
 
 app_database::app_database(const settings& from, std::shared_ptr<transports::transport> broker,
-                           std::function<supervision_tree&()> tree)
-    : settings_{from}, broker_{std::move(broker)}, tree_{std::move(tree)} {}
+                           send_tally& sent, std::function<supervision_tree&()> tree)
+    : settings_{from}, broker_{std::move(broker)}, sent_{sent}, tree_{std::move(tree)} {}
 
 app_database::parts& app_database::opened() {
   const std::lock_guard lock{mutex_};
@@ -67,6 +67,11 @@ void app_database::require_shared(std::string_view feature) {
                                   "would be a local file; set {}",
                                   feature, broker.redacted, database_setting)};
   opened();
+}
+
+std::optional<outbox_status> app_database::last_seen() {
+  const std::lock_guard lock{mutex_};
+  return parts_ ? parts_->outbox.last_seen() : std::nullopt;
 }
 
 void app_database::flush() {

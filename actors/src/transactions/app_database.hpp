@@ -10,7 +10,7 @@ namespace mailroom::detail {
 class app_database {
 public:
   app_database(const settings& from, std::shared_ptr<transports::transport> broker,
-               std::function<supervision_tree&()> tree);
+               send_tally& sent, std::function<supervision_tree&()> tree);
 
   // Each of these throws usage_error if the database cannot be opened.
   const std::shared_ptr<transports::transport>& transport() { return opened().transport; }
@@ -23,12 +23,16 @@ public:
   /// Throws usage_error if the replicas of this app would each have a file of their own.
   void require_shared(std::string_view feature);
   void flush();
+  /// Of the outbox. It opens nothing.
+  std::optional<outbox_status> last_seen();
+  send_tally& sent() const { return sent_; }
 
 private:
   struct parts {
     parts(const std::shared_ptr<transports::transport>& database, const app_database& owner)
         : transport{database}, pool{*database->database(), owner.settings_},
-          outbox{owner.tree_(), {"outbox", database, owner.broker_, owner.settings_}} {}
+          outbox{owner.tree_(),
+                 {"outbox", database, owner.broker_, owner.settings_, &owner.sent_}} {}
 
     std::shared_ptr<transports::transport> transport;
     session_pool pool;
@@ -40,6 +44,7 @@ private:
 
   const settings settings_;
   const std::shared_ptr<transports::transport> broker_;
+  send_tally& sent_;
   const std::function<supervision_tree&()> tree_;
   std::mutex mutex_;
   std::unique_ptr<parts> parts_;

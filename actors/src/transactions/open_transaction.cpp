@@ -110,6 +110,9 @@ bool open_transaction::commit(transports::inbox_change* mark, const transports::
   doom(std::make_exception_ptr(usage_error{"this transaction is over; begin another"}));
   if (result == commit_result::left_in_outbox || (stashed_ && result == commit_result::committed))
     database_.outbox().note_new_rows();
+  else if (result == commit_result::committed)
+    for (const auto& next : sends_)
+      database_.sent().count(next.destination, next.messages.size(), 0);
   return result != commit_result::done_before;
 }
 

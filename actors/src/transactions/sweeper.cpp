@@ -106,6 +106,8 @@ private:
       troubles_.erase(destination);
     else
       set_back(destination, result.refusal);
+    // A row that stays is tried again, so it has not failed.
+    setup_.sent->count(destination, result.sent.size(), 0);
     return use(database_,
                [&](auto& store) { store.finish_outbox(destination, holder_, result.sent); }) &&
            !result.sent.empty();
@@ -244,10 +246,19 @@ void sweeper::flush() {
     expects_rows_ = false;
 }
 
-outbox_status sweeper::status() const {
-  return setup_.database->database()
-      ->open_link(steady_now() + setup_.settings.time("mailroom.messaging.timeout"))
-      ->inspect_outbox();
+outbox_status sweeper::status() {
+  const auto seen =
+      setup_.database->database()
+          ->open_link(steady_now() + setup_.settings.time("mailroom.messaging.timeout"))
+          ->inspect_outbox();
+  const std::lock_guard lock{mutex_};
+  last_seen_ = seen;
+  return seen;
+}
+
+std::optional<outbox_status> sweeper::last_seen() {
+  const std::lock_guard lock{mutex_};
+  return last_seen_;
 }
 
 } // namespace mailroom::detail

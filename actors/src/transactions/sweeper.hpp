@@ -1,5 +1,6 @@
 #pragma once
 
+#include "fleet/send_tally.hpp"
 #include "messaging/checks.hpp"
 
 #include <mailroom/database.hpp>
@@ -21,6 +22,7 @@ public:
     std::shared_ptr<transports::transport> database;
     std::shared_ptr<transports::transport> broker;
     mailroom::settings settings;
+    send_tally* sent;
   };
 
   sweeper(supervision_tree& tree, setup parts) : tree_{tree}, setup_{std::move(parts)} {}
@@ -34,7 +36,9 @@ public:
   /// Waits, up to the send timeout, until what this process left has gone or cannot go now.
   void flush();
   /// It takes a connection of its own.
-  outbox_status status() const;
+  outbox_status status();
+  /// What status() last gave.
+  std::optional<outbox_status> last_seen();
 
 private:
   class actor_state;
@@ -54,6 +58,7 @@ private:
   std::uint64_t answered_ = 0; // What a pass that could send no more had been asked.
   bool woken_ = false;
   bool expects_rows_ = false;
+  std::optional<outbox_status> last_seen_;
 };
 
 } // namespace mailroom::detail

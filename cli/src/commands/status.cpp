@@ -1,10 +1,10 @@
 #include "command.hpp"
-#include "io/json.hpp"
 #include "io/output.hpp"
 #include "io/table.hpp"
 #include "io/text.hpp"
 
 #include <mailroom/app.hpp>
+#include <mailroom/status_report.hpp>
 
 #include <fmt/format.h>
 
@@ -55,27 +55,22 @@ void print_unsent(std::string_view name, const outbox_status& figures) {
 
 int status(const arguments& given) {
   app inspected{given.settings()};
-  const auto unsent = inspected.unsent();
-  // First, since a spool is deepest when the broker is down.
+  const auto report = read_status(inspected);
+  const auto& [outbox, spool] = report.unsent;
+  const bool outbox_waits = outbox && outbox->depth > 0;
+  // Also in an outage, since a spool is deepest then.
   if (!given.has("--json")) {
-    if (unsent.outbox && unsent.outbox->depth > 0)
-      print_unsent("outbox", *unsent.outbox);
-    if (unsent.spool)
-      print_unsent("spool", *unsent.spool);
+    if (outbox_waits)
+      print_unsent("outbox", *outbox);
+    if (spool)
+      print_unsent("spool", *spool);
+    if (!report.outage)
+      print_table(report.destinations);
+  } else if (!report.outage || outbox_waits || spool) {
+    print(status_json(report));
   }
-
-  std::vector<destination_status> destinations;
-  try {
-    destinations = inspected.status();
-  } catch (const unavailable&) {
-    if (given.has("--json") && (unsent.spool || (unsent.outbox && unsent.outbox->depth > 0)))
-      print(json_line(std::nullopt, unsent));
-    throw;
-  }
-  if (given.has("--json"))
-    print(json_line(destinations, unsent));
-  else
-    print_table(destinations);
+  if (report.outage)
+    std::rethrow_exception(report.outage);
   return exit_success;
 }
 

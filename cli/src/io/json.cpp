@@ -38,16 +38,6 @@ json::value or_null(std::optional<Number> figure) {
   return figure ? json::value(*figure) : json::value();
 }
 
-json::object object_of(const group_status& group) {
-  return {{"name", as_utf8(group.name)},
-          {"ready", or_null(group.ready)},
-          {"in_flight", or_null(group.in_flight)},
-          {"waiting", or_null(group.waiting)},
-          {"oldest_ms", group.oldest ? json::value(group.oldest->count()) : json::value()},
-          {"expired", or_null(group.expired)},
-          {"lost", or_null(group.lost)}};
-}
-
 } // namespace
 
 std::string json_line(const message& received, std::optional<int> attempt) {
@@ -64,27 +54,6 @@ std::string json_line(const message& received, std::optional<int> attempt) {
     line["payload"] = payload;
   else
     line["payload_base64"] = base64_of(payload);
-  return json::serialize(line) + '\n';
-}
-
-std::string json_line(const std::optional<std::vector<destination_status>>& destinations,
-                      const unsent_status& unsent) {
-  json::array listed;
-  for (const auto& destination : destinations.value_or(std::vector<destination_status>{})) {
-    json::array groups;
-    for (const auto& group : destination.groups)
-      groups.push_back(object_of(group));
-    listed.push_back(json::object{{"name", as_utf8(destination.name)},
-                                  {"kept", or_null(destination.kept)},
-                                  {"dead", or_null(destination.dead)},
-                                  {"groups", std::move(groups)}});
-  }
-  json::object line;
-  line["destinations"] = destinations ? json::value(std::move(listed)) : json::value(nullptr);
-  for (const auto& [name, figures] : {std::pair{"outbox", unsent.outbox}, {"spool", unsent.spool}})
-    line[name] =
-        figures ? json::value{{"depth", figures->depth}, {"oldest_ms", figures->oldest.count()}}
-                : json::value(nullptr);
   return json::serialize(line) + '\n';
 }
 

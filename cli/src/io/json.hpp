@@ -1,20 +1,16 @@
 #pragma once
 
-// All the JSON that the commands print. It is valid whatever bytes a message holds.
+// The JSON that the commands print of messages. It is valid whatever bytes a message holds.
 
 #include <mailroom/message.hpp>
-#include <mailroom/status.hpp>
 
 #include <optional>
 #include <string>
-#include <vector>
 
 namespace mailroom::cli {
 
 /// One line, with its line end.
 std::string json_line(const message& received, std::optional<int> attempt);
-std::string json_line(const std::optional<std::vector<destination_status>>& destinations,
-                      const unsent_status& unsent);
 
 /// In quotes.
 std::string json_string(std::string_view bytes);
