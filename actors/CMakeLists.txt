@@ -6,3 +6,5 @@ target_link_libraries(mailroom_core
 include(console/embed.cmake)
 # Every app knows mailroom.http.*, whether or not it serves.
 target_link_options(mailroom_core INTERFACE "LINKER:--undefined=mailroom_register_http_server")
+
+set_property(SOURCE src/runtime.cpp PROPERTY COMPILE_DEFINITIONS MAILROOM_VERSION="${PROJECT_VERSION}")
