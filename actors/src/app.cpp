@@ -5,6 +5,7 @@
 #include "stop_signals.hpp"
 #include "transactions/open_transaction.hpp"
 
+#include <mailroom/console.hpp>
 #include <mailroom/log.hpp>
 
 #include <fmt/format.h>
@@ -63,6 +64,7 @@ void app::intercept(interceptor added) {
 }
 
 void app::start() {
+  detail::serve_console_if_set(*this);
   runtime_->start();
 }
 

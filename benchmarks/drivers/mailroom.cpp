@@ -1,6 +1,7 @@
 // The driver for mailroom's C++ interface, on any back end, with default settings.
 
 #include "processes.hpp"
+#include "watcher.hpp"
 #include "workload.hpp"
 
 #include <algorithm>
@@ -65,6 +66,21 @@ result drain(const request& asked) {
     run.app().start();
     run.await_handled();
   });
+  run.expect_finished();
+  return measured;
+}
+
+result drain_watched(const request& asked) {
+  watcher::choose_settings();
+  workload run{asked};
+  run.listen();
+  watcher operators{run.app()};
+  auto measured = timed([&] {
+    operators.start();
+    run.app().start();
+    run.await_handled();
+  });
+  operators.expect_to_see(destination);
   run.expect_finished();
   return measured;
 }
@@ -202,6 +218,7 @@ int main(int argc, char** argv) {
       {"send-32", [](const request& asked) { return send_each(asked, 32); }},
       {"send-1", [](const request& asked) { return send_each(asked, 1); }},
       {"drain", drain},
+      {"drain-watched", drain_watched},
       {"drain-4", [](const request& asked) { return drain_together(asked, 4); }},
       {"flow", flow_in_bulks},
       {"latency", [](const request& asked) { return latency(asked, &workload::send); }},

@@ -53,6 +53,7 @@ from .scenarios import (
     times,
     under,
     variants,
+    watched,
 )
 
 BACKLOG = 200_000
@@ -122,6 +123,7 @@ SQLITE = Backend(
         ),
         latency([MAILROOM, RIVER, GOQITE, PLAINJOB]),
         *RUNTIME,
+        *watched(3_000_000),
         *variants(BACKLOG),
         *inbox(BACKLOG, 50_000, 3_000),
         Scenario(
@@ -155,6 +157,7 @@ REDIS = Backend(
             },
             times(8, BULLMQ),
         ),
+        *watched(1_000_000),
         Scenario(
             "send-spooled",
             "send-bulk",

@@ -151,6 +151,23 @@ def variants(count: int) -> list[Scenario]:
     ]
 
 
+def watched(count: int) -> list[Scenario]:
+    """A backlog long enough that the first look at the broker is not most of the cost."""
+    plain = Row(f"drain {count:,}, with no port open", RATE)
+    served = Row("drain with metrics scraped and a console open", RATE, [ratio_of(0.95)])
+    return [
+        Scenario("drain-unwatched", "drain", {MAILROOM: count}, [plain], fill="send-bulk"),
+        Scenario(
+            "drain-watched",
+            "drain-watched",
+            {MAILROOM: count},
+            [served],
+            fill="send-bulk",
+            against="drain-unwatched",
+        ),
+    ]
+
+
 def inbox(generated_ids: int, random_ids: int, transactions: int) -> list[Scenario]:
     """The ids that mailroom makes for a bulk share rows of the inbox, and random ones do not."""
     third = ratio_of(1 / 3)

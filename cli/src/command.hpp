@@ -83,5 +83,6 @@ command cache_put_command();
 command cache_evict_command();
 command cache_clear_command();
 command cron_command();
+command console_command();
 
 } // namespace mailroom::cli

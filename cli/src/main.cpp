@@ -100,13 +100,14 @@ int run(words given) {
     print("mailroom " MAILROOM_VERSION "\n");
     return exit_success;
   }
-  return dispatch(
-      {send_command(),       listen_command(),      work_command(),        request_command(),
-       run_command(),        declare_command(),     forget_command(),      dlq_list_command(),
-       dlq_replay_command(), dlq_purge_command(),   status_command(),      config_command(),
-       migrate_command(),    limit_command(),       lock_command(),        cache_get_command(),
-       cache_put_command(),  cache_evict_command(), cache_clear_command(), cron_command()},
-      "", given);
+  return dispatch({send_command(),        listen_command(),    work_command(),
+                   request_command(),     run_command(),       declare_command(),
+                   forget_command(),      dlq_list_command(),  dlq_replay_command(),
+                   dlq_purge_command(),   status_command(),    config_command(),
+                   migrate_command(),     limit_command(),     lock_command(),
+                   cache_get_command(),   cache_put_command(), cache_evict_command(),
+                   cache_clear_command(), cron_command(),      console_command()},
+                  "", given);
 }
 
 } // namespace

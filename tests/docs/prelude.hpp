@@ -4,6 +4,7 @@
 
 #include "imagined.hpp"
 
+#include <mailroom/console.hpp>
 #include <mailroom/mailroom.hpp>
 
 #include <chrono>

@@ -123,7 +123,8 @@ dead_letters::dead_letters(std::shared_ptr<detail::runtime> runtime, std::string
 
 template <class Visit>
 void dead_letters::for_each_page(const dead_letter_filter& filter, Visit visit) const {
-  dead_letter_walk walk{[this](const auto& work) { runtime_->admin.call(work); }, origin_, destination_};
+  dead_letter_walk walk{[this](const auto& work) { runtime_->admin.call(work); }, origin_,
+                        destination_};
   for (auto page = walk.next_page(); !page.empty(); page = walk.next_page()) {
     std::erase_if(page, [&](const transports::stored_message& next) {
       return !matches(next.body, filter) ||

@@ -35,8 +35,8 @@ std::string token_field(std::string_view encoded) {
 class console::parts {
 public:
   explicit parts(app& owner)
-      : runtime_{*runtime_of(owner)}, server_{std::in_place, owner,
-                                              console_address(owner.settings())},
+      : runtime_{*runtime_of(owner)},
+        server_{std::in_place, owner, console_address(owner.settings())},
         gate_{owner.settings(), server_->has_tls()}, sampler_{owner, readers_},
         api_{owner, gate_, readers_, sampler_} {
     add_page();
@@ -75,7 +75,8 @@ public:
   std::string sign_in_link() const {
     auto url = server_->url();
     // A browser cannot open the address that stands for all.
-    for (const auto& [any, local] : {std::pair{"//0.0.0.0:", "//127.0.0.1:"}, {"//[::]:", "//[::1]:"}})
+    for (const auto& [any, local] :
+         {std::pair{"//0.0.0.0:", "//127.0.0.1:"}, {"//[::]:", "//[::1]:"}})
       if (const auto at = url.find(any); at != std::string::npos)
         url.replace(at, std::string_view{any}.size(), local);
     return fmt::format("{}/?token={}", url, detail::escaped(gate_.token()));
@@ -99,7 +100,8 @@ private:
       else
         add_get(next.path, [this, content](const http_request& request, const auto& respond) {
           const auto given = token_field(request.query);
-          respond(given.empty() && gate_.knows(request) ? content() : gate_.sign_in(request, given));
+          respond(given.empty() && gate_.knows(request) ? content()
+                                                        : gate_.sign_in(request, given));
         });
     }
     server_->add({.method = "POST",

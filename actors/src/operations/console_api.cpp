@@ -53,8 +53,8 @@ public:
     if (found == nullptr || found->is_null())
       return nullptr;
     if (found->kind() != wanted)
-      throw usage_error{fmt::format("'{}' must be a JSON {}", name,
-                                    std::string_view{json::to_string(wanted)})};
+      throw usage_error{
+          fmt::format("'{}' must be a JSON {}", name, std::string_view{json::to_string(wanted)})};
     return found;
   }
 
@@ -103,9 +103,8 @@ void console_api::add_routes(http_server& server) {
                         letter_lookup(name), name);
   });
   add_read(server, "/api/task", [this](const form_fields& query) {
-    return errand{[this, id = count_in("id", field_or_empty(query, "id"))] {
-      return walker_.task(id);
-    }};
+    return errand{
+        [this, id = count_in("id", field_or_empty(query, "id"))] { return walker_.task(id); }};
   });
 
   using action = letter_walker::action;

@@ -106,8 +106,8 @@ http_response health_check::render(const std::string& outage, bool with_causes) 
   listed["broker"] = health_entry(outage.empty(), {}, shown(outage));
 
   const auto findings = owner_.state.findings();
-  const bool fails = !findings.empty() &&
-                     owner_.settings.flag("mailroom.cluster.shared-state-check.fail-health");
+  const bool fails =
+      !findings.empty() && owner_.settings.flag("mailroom.cluster.shared-state-check.fail-health");
   listed["self-check"] =
       health_entry(!fails, {{"state", findings.empty() ? "passed" : "state is not shared"}},
                    shown(fmt::format("{}", fmt::join(findings, "\n"))));

@@ -74,9 +74,8 @@ public:
 
   void start() {
     enter(phase::idle, host_.limits.timeout);
-    stream_->greet(step([](http_connection& self, std::size_t) {
-      self.await_request(self.host_.limits.timeout);
-    }));
+    stream_->greet(step(
+        [](http_connection& self, std::size_t) { self.await_request(self.host_.limits.timeout); }));
   }
 
   std::uint64_t requests() const { return requests_; }

@@ -181,7 +181,9 @@ private:
     }
     for (const auto& next : ready)
       if (const auto found = connections_.find(next.connection); found != connections_.end())
-        std::shared_ptr{found->second}->respond(next.request, next.response);
+        std::shared_ptr {
+          found->second
+        } -> respond(next.request, next.response);
   }
 
   /// A copy, since closing one removes it.
@@ -234,7 +236,8 @@ private:
       return;
     }
     const auto id = ++last_connection_;
-    const auto added = std::make_shared<http_connection>(*this, id, std::move(socket), tls.context());
+    const auto added =
+        std::make_shared<http_connection>(*this, id, std::move(socket), tls.context());
     connections_.emplace(id, added);
     added->start();
   }

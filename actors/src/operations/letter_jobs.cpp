@@ -231,7 +231,7 @@ private:
 
 class lookup_job : public letter_reading {
 public:
-  explicit lookup_job(letter_name name) : matcher_{{.named = {{std::move(name), 1}}}} {}
+  explicit lookup_job(letter_name name) : matcher_{letter_query{.named = {{std::move(name), 1}}}} {}
 
   bool visit(std::int64_t position, const message& letter) override {
     if (!matcher_.visit(position, letter))

@@ -46,7 +46,8 @@ errand letter_walker::read(std::string origin, std::string key, std::unique_ptr<
   // An answer that was costly is kept for longer.
   drop_readings([&](const walk& old) {
     return is_it(old) && old.ended &&
-           now > *old.ended + (*old.ended - old.began) * 10 + (old.is_told ? 0s : reading_abandoned);
+           now >
+               *old.ended + (*old.ended - old.began) * 10 + (old.is_told ? 0s : reading_abandoned);
   });
   auto found = std::ranges::find_if(readings_, [&](const auto& old) { return is_it(*old); });
   if (found == readings_.end()) {
@@ -131,8 +132,8 @@ std::int64_t letter_walker::earliest_position(const std::string& origin,
                                               const letter_name& name) const {
   std::optional<std::int64_t> earliest;
   for (const auto& next : readings_)
-    if (const auto seen = next->job->position_of(name); seen && is_log_ && next->origin == origin &&
-                                                        steady_now() < next->asked + 10min)
+    if (const auto seen = next->job->position_of(name);
+        seen && is_log_ && next->origin == origin && steady_now() < next->asked + 10min)
       earliest = std::min(earliest.value_or(*seen), *seen);
   return earliest.value_or(0);
 }

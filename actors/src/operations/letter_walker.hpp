@@ -34,7 +34,7 @@ private:
     std::shared_ptr<letter_job> job;
     std::int64_t from = 0;
     action what = action::none;
-    std::string key{};      // Of a reading.
+    std::string key{};       // Of a reading.
     std::int64_t number = 0; // Of a task.
 
     instant began = steady_now();

@@ -41,10 +41,10 @@ public:
     made.sample_sum = in_seconds(times.total);
     for (std::size_t at = 0; at < times.calls.size(); ++at) {
       made.sample_count += static_cast<std::uint64_t>(times.calls.at(at));
-      made.bucket.push_back({made.sample_count,
-                             at < handler_times::bounds_us.size()
-                                 ? static_cast<double>(handler_times::bounds_us.at(at)) / 1e6
-                                 : std::numeric_limits<double>::infinity()});
+      made.bucket.push_back(
+          {made.sample_count, at < handler_times::bounds_us.size()
+                                  ? static_cast<double>(handler_times::bounds_us.at(at)) / 1e6
+                                  : std::numeric_limits<double>::infinity()});
     }
   }
 

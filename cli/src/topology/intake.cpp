@@ -146,8 +146,8 @@ front_door::front_door(app& owner, mailroom::console& host)
 http_server::route_id front_door::open(const blueprint& plan, broker& target) {
   const auto route =
       console_.server().add({"POST", plan.http, token_,
-                   std::bind_front(&intake_route::handle,
-                                   std::make_shared<intake_route>(plan, target, keys_))});
+                             std::bind_front(&intake_route::handle,
+                                             std::make_shared<intake_route>(plan, target, keys_))});
   log::info(fmt::format("{}: listening on {}{}", plan.name, console_.server().url(), plan.http));
   return route;
 }
