@@ -3,6 +3,7 @@
 #include "operations/figures.hpp"
 
 #include <numeric>
+#include <span>
 
 namespace mailroom::detail {
 namespace {
