@@ -5,6 +5,7 @@
 #include "stop_signals.hpp"
 #include "transactions/open_transaction.hpp"
 
+#include <mailroom/console.hpp>
 #include <mailroom/log.hpp>
 
 #include <fmt/format.h>
@@ -63,6 +64,7 @@ void app::intercept(interceptor added) {
 }
 
 void app::start() {
+  detail::serve_console_if_set(*this);
   runtime_->start();
 }
 
@@ -125,7 +127,10 @@ dead_letters app::dead_letters(std::string_view destination) {
 std::vector<destination_status> app::status() {
   std::vector<destination_status> stored;
   runtime_->admin.call([&](transports::connection& broker) { stored = broker.inspect({}); });
+  return detail::with_dead_counts(std::move(stored));
+}
 
+std::vector<destination_status> detail::with_dead_counts(std::vector<destination_status> stored) {
   std::map<std::string, destination_status> named;
   // By name, an origin comes before its dead letters.
   for (auto& next : stored) {
