@@ -11,6 +11,7 @@ import {
 } from "./widgets.js";
 
 const pageSize = 50;
+const shownApart = ["mailroom-error", "mailroom-group"];
 
 /** @type {Map<string, LetterName>} */
 const picked = new Map();
@@ -175,7 +176,7 @@ function letterDialog(destination, name) {
 
   const fields = (/** @type {[string, string | null][]} */ pairs) => h("dl.fields", {},
     pairs.map(([title, value]) => [h("dt", {}, title), h("dd", {}, value || nothing)]));
-  const headers = Object.entries(letter.headers);
+  const headers = Object.entries(letter.headers).filter(([header]) => !shownApart.includes(header));
   const form = [
     bytes(letter.size),
     letter.payload === undefined && "not text, so shown in base64",
@@ -210,7 +211,9 @@ export function deadView({ overview: { destinations }, query }) {
   }
   const destination = destinations.find((each) => each.name === name)
     ?? { name, dead: null, sent_rate: null, groups: [] };
-  const { dead } = destination;
+  // Reading them is fresher than the broker's count, and not every broker has one.
+  const walk = deadErrors(name, covers(destination.dead)).value;
+  const dead = walk?.complete ? walk.scanned : destination.dead;
   const all = settleButtons({ destination: name, all: true }, { size: dead, suffix: " all" });
   return [
     heading("Dead letters", [

@@ -60,55 +60,56 @@ function trailOf(destination, group) {
 }
 
 /**
- * Messages a second. The rates stand in until the page has watched for long enough.
- * @param {Destination} destination
- * @param {Group} group
+ * Messages a second, or null until the page has watched for long enough to tell.
+ * @param {ReturnType<typeof trailOf>} trail
  */
-function growth(destination, group) {
-  const trail = trailOf(destination, group);
+function growth(trail) {
   const [first, last] = [trail.at(0), trail.at(-1)];
-  if (first && last && last.time - first.time >= shortestTrendMs) {
-    return (1000 * ((last.group.ready ?? 0) - (first.group.ready ?? 0))) / (last.time - first.time);
-  }
-  if (destination.sent_rate === null || group.handled_rate === null) return 0;
-  return destination.sent_rate - group.handled_rate - (group.failed_rate ?? 0);
+  if (!first || !last || last.time - first.time < shortestTrendMs) return null;
+  return (1000 * ((last.group.ready ?? 0) - (first.group.ready ?? 0))) / (last.time - first.time);
 }
 
 /**
  * The one reason that best explains a group's backlog.
  * @param {Destination} destination
  * @param {Group} group
+ * @param {boolean} othersHeard Whether any instance but the serving one has reported.
  * @returns {[Level, string, string, string] | undefined} Level, label, predicate and detail.
  */
-function backlogTrouble(destination, group) {
+function backlogTrouble(destination, group, othersHeard) {
   const { ready, oldest_ms: oldest, listeners, handled_rate: handled } = group;
   const size = ready === null ? "An unknown number" : plural(ready, "message");
   const queue = `${size} ready${oldest ? `, the oldest for ${duration(oldest)}` : ""}.`;
   if (group.paused) return ["warning", "paused", "is paused", queue];
+  const trail = trailOf(destination, group);
+  const gain = growth(trail);
   if (listeners === 0 && (ready || group.waiting)) {
+    // Instances report only while someone asks, so at first none is known.
+    if (!othersHeard && gain === null) {
+      return ["notice", "checking", "has a backlog", `${queue} Asking who listens…`];
+    }
     const held = group.waiting ? ` ${count(group.waiting)} held for a retry or a delay.` : "";
     return ["critical", "no listener", "has no listener", `${queue}${held} Start a worker for it.`];
   }
   const isOld = (oldest ?? 0) >= oldBacklogMs;
-  const hasMoved = trailOf(destination, group)
-    .some((seen) => seen.group.handled_rate || seen.group.failed_rate);
+  const hasMoved = trail.some((seen) => seen.group.handled_rate || seen.group.failed_rate);
   if (isOld && ready === 0 && group.in_flight) {
     const detail = `A message that is ${duration(oldest)} old is in flight, and none is ready.`;
     return ["notice", "slow", "is slow to finish", detail];
   }
-  if (isOld && handled === 0 && !hasMoved) {
+  if (isOld && gain !== null && !hasMoved) {
     const busy = group.in_flight ? `${count(group.in_flight)} in flight` : "None is in flight";
     return ["critical", "stuck", "is stuck", `${queue} ${busy}, and none has finished lately.`];
   }
-  const gain = growth(destination, group);
   const pace = `${plural(listeners, "worker")} at ${rate(handled)}`;
   const lags = oldest === null ? (ready ?? 0) >= laggingDepth : oldest >= laggingMs;
-  if (ready && lags && gain > 0) {
+  if (ready && lags && gain !== null && gain > 0) {
     const detail = `${queue} It grows by ${rate(gain)}, with ${pace}.`;
     return ["warning", "falling behind", "is falling behind", detail];
   }
   if (!isOld) return undefined;
-  const end = ready && gain < 0 ? `, and should catch up in ${duration(1000 * ready / -gain)}` : "";
+  const left = ready && gain !== null && gain < 0 && duration((1000 * ready) / -gain);
+  const end = left ? `, and should catch up in ${left}` : "";
   return ["warning", "behind", "has an old backlog", `${queue} It has ${pace}${end}.`];
 }
 
@@ -131,12 +132,14 @@ function failureTrouble(destination, group) {
 
 /**
  * @param {Destination} destination
+ * @param {boolean} othersHeard
  * @returns {Generator<Finding>}
  */
-function* ofDestination(destination) {
+function* ofDestination(destination, othersHeard) {
   const { name, dead } = destination;
   for (const group of destination.groups) {
-    const troubles = [backlogTrouble(destination, group), failureTrouble(destination, group)];
+    const troubles =
+      [backlogTrouble(destination, group, othersHeard), failureTrouble(destination, group)];
     for (const [index, trouble] of troubles.entries()) {
       if (!trouble) continue;
       const [level, label, predicate, detail] = trouble;
@@ -258,11 +261,12 @@ export function findingsOf(overview) {
   let findings = found.get(overview);
   if (!findings) {
     extendTrails(overview);
+    const heard = overview.instances.length > 1;
     findings = [
       ofBroker(overview),
       ...overview.instances.flatMap((instance) => [...ofInstance(instance, overview.now)]),
       ...overview.unsent.map(ofUnsent),
-      ...overview.destinations.flatMap((destination) => [...ofDestination(destination)]),
+      ...overview.destinations.flatMap((destination) => [...ofDestination(destination, heard)]),
       ...overview.schedules.map((schedule) => ofSchedule(schedule, overview.now)),
     ].filter((finding) => finding !== undefined).sort((a, b) => rank(a) - rank(b));
     found.set(overview, findings);
