@@ -3,6 +3,7 @@ if(NOT TARGET mailroom_cli)
 endif()
 
 mailroom_add_test_program(operations mailroom::mailroom mailroom::backends Boost::json yaml-cpp)
+target_include_directories(operations_tests PRIVATE "${PROJECT_SOURCE_DIR}/actors/src")
 add_dependencies(operations_tests mailroom_cli)
 target_compile_definitions(operations_tests PRIVATE
   MAILROOM_BIN="$<TARGET_FILE_DIR:mailroom_cli>"

@@ -80,7 +80,7 @@ TEST_CASE_METHOD(served, "start() opens the port that is set, and says if it is 
 
   const auto sockets_of = [&](const std::string& options) {
     process worker{script("exec mailroom work q " + options + " -- cat")};
-    CHECK(out("mailroom request q up") == "up\n");
+    CHECK(out("mailroom request q up") == "up");
     return out("ls -l /proc/" + std::to_string(worker.pid()) + "/fd | grep -o 'socket:.*' | " +
                "tr -dc '0-9\\n' | grep -wFf - /proc/net/tcp | wc -l || true");
   };

@@ -1,3 +1,4 @@
+#include "operations/rates.hpp"
 #include "operations/served.hpp"
 #include "support/recorder.hpp"
 
@@ -64,7 +65,11 @@ public:
 TEST_CASE_METHOD(with_dead_letters, "dead letters are grouped, searched, read, replayed and purged",
                  "[any-broker]") {
   fill(1500);
+  // On a queue, two walks at once would hide letters from each other.
+  http_line beside{port};
+  beside.say("GET /api/dead/letters?destination=" + q + " HTTP/1.0\r\n" + bearer + "\r\n");
   const auto errors = complete("errors");
+  CHECK(complete("letters").at("/matched") == 1500);
   REQUIRE(errors.at("/errors").as_array().size() == 2);
   CHECK(errors.at("/errors/0/count") == 1000);
   CHECK(errors.at("/errors/1/error") == "<b>card</b> declined");
@@ -162,6 +167,27 @@ TEST_CASE_METHOD(served, "the overview, the status and the metrics tell what hap
   await_text("/api/status", R"("paused":true)");
   CHECK(post("/api/resume", group).status == 200);
   CHECK(get("/api/status").body == out("mailroom status --json"));
+}
+
+TEST_CASE("rates hold while instances come, go and keep other times") {
+  mailroom::detail::rate_meter meter;
+  mailroom::instant now{};
+  const auto report = [](std::string id, mailroom::duration clock, std::int64_t handled) {
+    return mailroom::instance_report{.id = std::move(id),
+                                     .reported = mailroom::timestamp{clock},
+                                     .listeners = {{"q", "g", 1, false, 0, {.handled = handled}}}};
+  };
+  const auto rate = [&](const std::vector<mailroom::instance_report>& instances) {
+    return meter.measure(instances, now += 2s)[{"q", "g"}].handled;
+  };
+  CHECK(rate({report("a", 10s, 5000)}) == 0);
+  CHECK(rate({report("a", 12s, 5020), report("ahead", 9h, 1'000'000)}) == 10);
+  CHECK(rate({report("a", 12s, 5020), report("ahead", 9h + 2s, 1'000'002)}) == 11);
+  CHECK(rate({report("a", 16s, 5060)}) == 10);
+  CHECK(rate({report("a", 1s, 5080)}) == 0);
+  CHECK(rate({report("a", 3s, 5100)}) == 10);
+  now += 1min;
+  CHECK(rate({report("a", 3s, 5100)}) == 0);
 }
 
 TEST_CASE_METHOD(served, "readiness fails while starting and draining, and liveness does not") {
