@@ -7,6 +7,7 @@ option(MAILROOM_BUILD_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
 option(MAILROOM_INSTALL "Add the install and package targets" ${PROJECT_IS_TOP_LEVEL})
 option(MAILROOM_BUILD_TESTS "Build the tests" OFF)
 option(MAILROOM_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(MAILROOM_UNITY_BUILD "Compile a folder at a time: quicker from nothing, slower after an edit" ON)
 option(MAILROOM_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 include(GNUInstallDirs)

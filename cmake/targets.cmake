@@ -6,6 +6,22 @@ function(mailroom_set_warnings target)
     $<$<BOOL:${MAILROOM_WARNINGS_AS_ERRORS}>:-Werror>)
 endfunction()
 
+# Compiles each folder of a target as one file, since most of the time goes on headers.
+function(mailroom_unite_folders target)
+  set_target_properties(${target} PROPERTIES
+    UNITY_BUILD ${MAILROOM_UNITY_BUILD} UNITY_BUILD_MODE GROUP
+    UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+  # It takes an included source for a header.
+  target_compile_options(${target} PRIVATE
+    $<$<AND:$<BOOL:${MAILROOM_UNITY_BUILD}>,$<CXX_COMPILER_ID:GNU>>:-Wno-subobject-linkage>)
+  foreach(source IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
+    cmake_path(GET path PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_property(SOURCE "${source}" PROPERTY UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # Makes mailroom::<name> from this folder's src/ and include/.
 function(mailroom_add_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
@@ -21,6 +37,7 @@ function(mailroom_add_library name)
       $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   endif()
   mailroom_set_warnings(mailroom_${name})
+  mailroom_unite_folders(mailroom_${name} ${sources})
   # A project that embeds this one compiles only the libraries that it links.
   if(NOT PROJECT_IS_TOP_LEVEL AND NOT MAILROOM_INSTALL)
     set_target_properties(mailroom_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
@@ -40,4 +57,8 @@ function(mailroom_add_program target)
   add_executable(${target} ${ARGN})
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
   mailroom_set_warnings(${target})
+  list(LENGTH ARGN count)
+  if(count GREATER 1)
+    mailroom_unite_folders(${target} ${ARGN})
+  endif()
 endfunction()

@@ -36,6 +36,10 @@ function(mailroom_add_server_test name server)
   endif()
   set(with_server "${PROJECT_SOURCE_DIR}/scripts/with-server")
   add_test(NAME ${name}_${server} COMMAND "${with_server}" ${server} ${ARGN})
+  # These run no code that other tests on a server do not.
+  if(server STREQUAL pgbouncer OR name MATCHES "^(sample_|spring)")
+    set_tests_properties(${name}_${server} PROPERTIES LABELS once)
+  endif()
   if(MAILROOM_TEST_NEWEST_SERVERS)
     add_test(NAME ${name}_${server}_newest COMMAND "${with_server}" --newest ${server} ${ARGN})
   endif()
@@ -48,7 +52,7 @@ function(mailroom_add_compile_error name macro sentence)
     COMMAND ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -D${macro}
             "-I$<JOIN:$<TARGET_PROPERTY:${name}_tests,INCLUDE_DIRECTORIES>,;-I>"
             ${CMAKE_CURRENT_SOURCE_DIR}/compile_errors.cpp)
-  set_tests_properties(${test} PROPERTIES PASS_REGULAR_EXPRESSION "${sentence}")
+  set_tests_properties(${test} PROPERTIES PASS_REGULAR_EXPRESSION "${sentence}" LABELS once)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

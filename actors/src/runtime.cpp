@@ -30,7 +30,7 @@ constexpr auto delayer_path = "retry-delayer";
 runtime::runtime(const mailroom::settings& from)
     : transport_{transports::open(from)}, settings{from}, checks{from},
       capabilities{transport_->capabilities()}, sends{from}, admin{from} {
-  log::set_level(from.text("mailroom.log.level"));
+  log::configure(from);
   auto spool_file = detail::spool::open_file(from);
   const auto open = [to = transport_](instant deadline) { return to->connect(deadline, {}); };
   supervisor_spec root{.children = {

@@ -225,6 +225,11 @@ std::vector<setting> core_settings() {
        .default_value = "info",
        .choices = {"debug", "info", "warn", "error", "off"},
        .help = "The least severe lines that are logged, to standard error."},
+      {.name = "mailroom.log.format",
+       .type = setting_type::choice,
+       .default_value = "plain",
+       .choices = {"plain", "json"},
+       .help = "With `json`, each line is an object with `time`, `level`, `logger` and `message`."},
   };
   for (auto& next : state_settings())
     all.push_back(std::move(next));

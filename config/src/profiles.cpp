@@ -11,7 +11,7 @@ namespace mailroom::detail {
 namespace {
 
 constexpr std::size_t most_profiles = 64;
-constexpr int deepest = 32;
+constexpr int deepest_profile = 32;
 
 // A slip in a profile's name would otherwise select nothing, and say nothing.
 void check_name(std::string_view name, std::string_view where) {
@@ -59,7 +59,7 @@ private:
   }
 
   bool term(int depth) {
-    if (depth > deepest)
+    if (depth > deepest_profile)
       fail();
     if (next_is("!"))
       return !term(depth + 1);

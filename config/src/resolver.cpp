@@ -11,7 +11,7 @@
 namespace mailroom::detail {
 namespace {
 
-constexpr std::size_t deepest = 32;
+constexpr std::size_t deepest_placeholder = 32;
 constexpr std::size_t budget = 4 << 20;
 constexpr std::size_t lookup_cost = 256; // So that empty values cannot multiply for free.
 
@@ -94,9 +94,9 @@ resolved resolver::fill_in(const property& found) {
 
 std::string resolver::expand(std::string_view text) {
   spent_ += depth_ > 0 ? text.size() + lookup_cost : 0;
-  if (++depth_ > deepest || spent_ > budget)
-    fail(fmt::format("placeholders nest over {} deep or grow past {} MiB; use fewer", deepest,
-                     budget >> 20));
+  if (++depth_ > deepest_placeholder || spent_ > budget)
+    fail(fmt::format("placeholders nest over {} deep or grow past {} MiB; use fewer",
+                     deepest_placeholder, budget >> 20));
   std::string result;
   for (auto start = text.find("${"); start != npos; start = text.find("${")) {
     const auto before = text.substr(0, start);

@@ -251,6 +251,21 @@ TEST_CASE_METHOD(workshop, "a post is signed, and its response is the output") {
   stop();
 }
 
+TEST_CASE_METHOD(front, "a trace flows from an intake through a command to a post") {
+  const std::string trace = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
+  endpoint hook;
+  hook.answer("/hook", {{200, ""}});
+  open("components:\n"
+       "  in: {http: /in, to: q, keep-headers: [region]}\n"
+       "  relay: {listen: q, command: [mailroom, send, r]}\n"
+       "  tell: {listen: r, post: '" +
+       hook.url("/hook") + "'}\n");
+  post("x", "Traceparent: " + trace + "\r\nTracestate: shop=1");
+  const auto got = hook.seen.wait_for_count(1).front();
+  CHECK(header_of(got, "traceparent") == trace);
+  CHECK(header_of(got, "tracestate") == "shop=1");
+}
+
 TEST_CASE_METHOD(workshop, "a post's status decides between a retry and the dead letters") {
   endpoint hook;
   hook.answer("/hook",

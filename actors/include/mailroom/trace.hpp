@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mailroom/message.hpp>
+
 #include <string>
 #include <string_view>
 
@@ -14,11 +16,14 @@ struct trace_context {
   std::string state{};
 };
 
+/// The context in a message's headers, if it is valid.
+trace_context trace_of(const message& received);
+
 /// That of the innermost trace_scope on this thread, or else of the message being handled.
 trace_context current_trace();
 
-/// While it lives, this thread's sends carry the context, unless they have a `traceparent` header of
-/// their own. One that is not valid counts as no trace.
+/// While it lives, this thread's sends carry the context, unless they have a `traceparent` header
+/// of their own. One that is not valid counts as no trace.
 class trace_scope {
 public:
   explicit trace_scope(trace_context context);

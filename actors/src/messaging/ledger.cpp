@@ -111,7 +111,9 @@ void ledger::report(transports::exchange_request& request, instant now) {
 void ledger::judge_finished(instant now) {
   for (auto* over : work_->take_finished()) {
     auto fate = judge(*over, terms_, now);
-    if (!fate.why.empty())
+    if (!fate.why.empty() && over->failure && over->failure->is == setback::kind::postponed)
+      log::outage(fmt::format("{}: messages wait, at no cost: {}", terms_.name(), fate.why));
+    else if (!fate.why.empty())
       log_.warn(now, [&] { return describe(*over, fate, terms_); });
     over->settlement = fate.settlement;
     over->settlement.dead = fate.dead;
@@ -250,11 +252,13 @@ void ledger::replies_ended(const replies_outcome& ended) {
     // The work is done, so it is not done again for the sake of a reply. Its caller times out.
     if (says_why)
       answer_with_failure(request, "its reply was refused: " + refusal->why);
-    else if (was_refused || ended.failure)
+    else if (ended.failure)
+      log::outage(
+          fmt::format("{}: replies are not sent: {}", terms_.name(), text_of(ended.failure)));
+    else if (was_refused)
       log_.warn(steady_now(), [&] {
         return fmt::format("{}: the reply to {} was not sent: {}", terms_.name(),
-                           request.body().id(),
-                           was_refused ? refusal->why : text_of(ended.failure));
+                           request.body().id(), refusal->why);
       });
     auto& onward = says_why ? to_answer_ : to_settle_;
     onward.splice(onward.end(), answering_, request.place);

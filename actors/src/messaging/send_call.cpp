@@ -1,6 +1,7 @@
 #include <mailroom/detail/send_call.hpp>
 
 #include "messaging/compression.hpp"
+#include "messaging/tracing.hpp"
 #include "runtime.hpp"
 #include "transactions/open_transaction.hpp"
 
@@ -23,7 +24,7 @@ constexpr std::size_t bytes_a_part = 2 << 20;
 constexpr std::size_t overhead = 80;
 
 // The least time that a send is given to be confirmed, however long it waited for room.
-constexpr duration grace = 100ms;
+constexpr duration least_wait = 100ms;
 
 /// For messages that `gate`, if any, has admitted.
 send_callback leaving(const std::shared_ptr<backlog_gate>& gate, std::size_t count,
@@ -74,12 +75,12 @@ queued_send enqueue(request_queue& sends, transports::publication part, instant 
 
 /// For a send that has waited for room.
 instant later_deadline(instant first, const request_queue& sends) {
-  return std::max(first, steady_now() + std::min(grace, sends.timeout()));
+  return std::max(first, steady_now() + std::min(least_wait, sends.timeout()));
 }
 
 std::string wait_for(queued_send queued, const request_queue& sends) {
   // The connection keeps to the deadline and knows the cause, unless the system itself hangs.
-  if (queued.id.wait_until(queued.deadline + grace) == std::future_status::timeout)
+  if (queued.id.wait_until(queued.deadline + least_wait) == std::future_status::timeout)
     std::rethrow_exception(sends.timed_out());
   return queued.id.get();
 }
@@ -114,6 +115,9 @@ void send_call::pack(std::string_view payload, const send_options& options) {
                       .payload = payload,
                       .headers = &options.headers,
                       .priority = options.priority};
+  const auto traced = with_current_trace(options.headers);
+  if (traced)
+    parts.headers = &*traced;
   if (options.delay > 0ms || options.expires) {
     const auto now = wall_now_rounded_up();
     if (options.delay > 0ms)

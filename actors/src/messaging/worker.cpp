@@ -2,6 +2,7 @@
 
 #include "alarm.hpp"
 #include "messaging/compression.hpp"
+#include "messaging/tracing.hpp"
 #include "messaging/verdict.hpp"
 #include "runtime.hpp"
 #include "spawn.hpp"
@@ -98,6 +99,7 @@ private:
   }
 
   void run(std::span<job* const> jobs, const std::vector<interceptor>* interceptors) {
+    const handled_trace trace{jobs};
     handling call{*setup_.work, jobs, durable_};
     // Inside the interceptors, so that one which swallows a failure cannot commit half the work.
     const auto handle = [&] { durable_.around(*jobs.front(), [&] { setup_.handler(call); }); };

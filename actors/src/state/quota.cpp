@@ -229,7 +229,7 @@ void reservation::refund() noexcept {
     if (core_)
       std::exchange(core_, nullptr)->adjust(counter_, -amount_);
   } catch (const std::exception& failure) {
-    log::warn(failure.what());
+    log::outage(failure.what());
   }
 }
 

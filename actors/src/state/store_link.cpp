@@ -3,6 +3,7 @@
 #include "connections/link.hpp"
 
 #include <mailroom/error.hpp>
+#include <mailroom/log.hpp>
 
 #include <fmt/format.h>
 
@@ -195,6 +196,8 @@ std::exception_ptr store_link::use(const std::function<void(transports::kv_link&
   const bool is_down = failure && (failures_ > 1 || !has_tried_);
   if (!closed_)
     outage_ = is_down ? failure : nullptr;
+  if (failures_ == 2)
+    log::outage("the shared store is down: " + text_of(failure));
   if (failure)
     tidy_at_ = is_down ? link_->retry_at() : instant{};
   else

@@ -46,7 +46,7 @@ void reload(stage& running, const arguments& given) {
     check(plan);
     running.change_to(std::move(plan));
   } catch (const std::exception& cause) {
-    log::set_level(running.main_app().settings().text("mailroom.log.level"));
+    log::configure(running.main_app().settings());
     log::error(fmt::format("the edit is refused, and the old topology runs on: {}", cause.what()));
   }
 }

@@ -3,6 +3,7 @@
 #include "io/input.hpp"
 #include "io/output.hpp"
 #include "line_sender.hpp"
+#include "trace_variables.hpp"
 
 #include <mailroom/app.hpp>
 
@@ -52,6 +53,7 @@ int send(const arguments& given) {
   check_combination(given);
   const auto options = options_from(given);
   const auto& destination = given.operands.front();
+  const trace_scope trace{trace_in_environment()};
   app sender{given.settings()};
   const auto limit = prepare(sender, given);
   if (given.has("--lines")) {
@@ -72,6 +74,7 @@ int request(const arguments& given) {
   auto sent = options_from(given);
   const request_options options{std::move(sent.key), std::move(sent.headers), std::move(sent.id),
                                 sent.priority, given.time("--timeout")};
+  const trace_scope trace{trace_in_environment()};
   app caller{given.settings()};
   const auto limit = prepare(caller, given);
   auto reply =

@@ -86,7 +86,7 @@ message_handler command_handler(std::string name, std::shared_ptr<worker> comman
         output->put_out(current.defer(), result);
     } catch (const system_failure& cause) {
       // The other components carry on, and this one will once the cause is mended.
-      log::error(fmt::format("{}: {}; the message stays queued", name, cause.what()));
+      log::outage(fmt::format("{}: {}; the message stays queued", name, cause.what()));
       std::this_thread::sleep_for(1s);
       throw retry_after{0ms};
     }

@@ -5,6 +5,7 @@
 #include "io/text.hpp"
 
 #include <mailroom/log.hpp>
+#include <mailroom/trace.hpp>
 
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/trim.hpp>
@@ -80,11 +81,7 @@ bool is_for_the_server(std::string_view name) {
 http_response response_to(const std::exception_ptr& failure, const std::string& component) {
   // The cause names brokers and groups, which are no business of a caller's.
   const auto logged = [&](const std::exception& cause, int status, std::string_view why) {
-    static std::atomic<instant> next_at;
-    if (const auto now = steady_now(); now >= next_at.load()) {
-      next_at = now + std::chrono::seconds{5};
-      log::warn(fmt::format("{}: answering {}: {}", component, status, cause.what()));
-    }
+    log::outage(fmt::format("{}: answering {}: {}", component, status, cause.what()));
     return http_error(status, why);
   };
   try {
@@ -156,6 +153,8 @@ private:
 
   bool keeps(const std::string& name) const {
     const auto is_it = [&](const std::string& listed) { return boost::iequals(listed, name); };
+    if (name == traceparent_header || name == tracestate_header)
+      return true;
     if (plan_.keep_headers.empty())
       return !is_for_the_server(name) || (!plan_.key_header.empty() && is_it(plan_.key_header));
     return name != "authorization" &&

@@ -13,8 +13,7 @@
 namespace mailroom::cli {
 namespace {
 
-constexpr unsigned listeners = runner | router | poster | bridge;
-constexpr unsigned everyone = listeners | intake | timer;
+constexpr unsigned everyone = listeners | sources;
 
 enum class shape { one, list, map, rules };
 

@@ -22,6 +22,9 @@ enum role : unsigned {
   bridge = 32,
 };
 
+inline constexpr unsigned sources = intake | timer;
+inline constexpr unsigned listeners = runner | router | poster | bridge;
+
 struct rule {
   std::string origin;
   std::string header{};

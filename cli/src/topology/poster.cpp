@@ -4,6 +4,7 @@
 #include "topology/web_address.hpp"
 
 #include <mailroom/http/client.hpp>
+#include <mailroom/trace.hpp>
 
 #include <boost/algorithm/string/predicate.hpp>
 #include <fmt/core.h>
@@ -212,12 +213,15 @@ private:
     // They may be credentials, which a redirect must not take elsewhere.
     if (next.target.origin() == next.first_origin)
       wanted.headers.assign(plan_.headers.begin(), plan_.headers.end());
-    const auto add = [&](const char* name, const std::string& value) {
+    const auto add = [&](std::string_view name, const std::string& value) {
       if (!value.empty() && std::ranges::none_of(wanted.headers, [&](const auto& it) {
             return boost::iequals(it.first, name);
           }))
         wanted.headers.emplace_back(name, value);
     };
+    const auto trace = trace_of(input);
+    add(traceparent_header, trace.parent);
+    add(tracestate_header, trace.state);
     const bool is_plain =
         std::ranges::all_of(input.id(), [](char byte) { return byte > ' ' && byte < 0x7f; });
     const auto id = is_plain ? std::string{input.id()} : http::escape(input.id());

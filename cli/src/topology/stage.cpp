@@ -9,9 +9,6 @@
 namespace mailroom::cli {
 namespace {
 
-constexpr unsigned sources = intake | timer;
-constexpr unsigned listeners = ~sources;
-
 std::map<std::string, std::string> values_of(const settings& configured) {
   std::map<std::string, std::string> values;
   for (const auto& each : configured.describe())

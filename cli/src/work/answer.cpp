@@ -14,25 +14,28 @@ namespace {
 constexpr std::string_view outcome_name = R"("outcome")";
 constexpr auto npos = std::string_view::npos;
 
-enum member { id, outcome, error, reply, reply_base64 };
-constexpr std::array<std::string_view, 5> members{"id", "outcome", "error", "reply",
-                                                  "reply_base64"};
+struct member {
+  enum { id, outcome, error, reply, reply_base64 };
+};
+constexpr std::array<std::string_view, 5> member_names{"id", "outcome", "error", "reply",
+                                                       "reply_base64"};
 
 answer answer_of(std::vector<json_field>& found) {
   using enum answer::kind;
-  const auto& said = found[outcome].text;
+  const auto& said = found[member::outcome].text;
   if (said == "retry" || said == "reject")
-    return {said == "retry" ? retry : reject,
-            found[error].has_value() ? found[error].text : "the worker answered " + said};
+    return {said == "retry" ? retry : reject, found[member::error].has_value()
+                                                  ? found[member::error].text
+                                                  : "the worker answered " + said};
   if (said != "done")
     return {retry, fmt::format("the worker answered with the outcome '{}'; use done, retry or "
                                "reject",
                                printable(said, 40))};
-  if (found[reply].has_value())
-    return {.reply = std::move(found[reply].text)};
-  if (!found[reply_base64].has_value())
+  if (found[member::reply].has_value())
+    return {.reply = std::move(found[member::reply].text)};
+  if (!found[member::reply_base64].has_value())
     return {};
-  if (auto bytes = from_base64(found[reply_base64].text))
+  if (auto bytes = from_base64(found[member::reply_base64].text))
     return {.reply = std::move(bytes)};
   return {retry, "the worker's reply_base64 is not base64"};
 }
@@ -45,9 +48,10 @@ std::optional<answer_line> read_answer(std::string_view line, std::size_t max_de
   const auto last = line.rfind(outcome_name);
   for (auto start = line.find('{'); last != npos && start < last && tries-- > 0;
        start = line.find('{', start + 1)) {
-    auto read = find_fields(line.substr(start), members, max_depth + 1);
-    if (read.found[id].can_be_key() && read.found[outcome].is != json_field::kind::absent)
-      return answer_line{start, std::move(read.found[id].text), answer_of(read.found)};
+    auto read = find_fields(line.substr(start), member_names, max_depth + 1);
+    if (read.found[member::id].can_be_key() &&
+        read.found[member::outcome].is != json_field::kind::absent)
+      return answer_line{start, std::move(read.found[member::id].text), answer_of(read.found)};
   }
   return std::nullopt;
 }

@@ -1,6 +1,7 @@
 #include "work/environment.hpp"
 
 #include "io/json.hpp"
+#include "trace_variables.hpp"
 
 #include <mailroom/delivery.hpp>
 #include <mailroom/spelling.hpp>
@@ -71,7 +72,9 @@ environment::environment(const settings& configured, bool names_settings,
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable = *entry;
     const std::string name{variable.substr(0, variable.find('='))};
-    if (!name.starts_with(message_prefix) && !is_for_server(name) && !passed.contains(name))
+    const bool is_of_a_message = name.starts_with(message_prefix) || name == traceparent_variable ||
+                                 name == tracestate_variable;
+    if (!is_of_a_message && !is_for_server(name) && !passed.contains(name))
       variables_.emplace_back(variable);
   }
   for (const auto& [name, value] : passed)
@@ -103,6 +106,11 @@ std::vector<std::string> variables_of(const message& received, int attempt) {
   add("HEADERS", headers.text);
   if (!headers.base64.empty())
     add("HEADERS_BASE64", headers.base64);
+  const auto trace = trace_of(received);
+  if (!trace.parent.empty())
+    variables.push_back(fmt::format("{}={}", traceparent_variable, trace.parent));
+  if (!trace.state.empty())
+    variables.push_back(fmt::format("{}={}", tracestate_variable, trace.state));
   return variables;
 }
 

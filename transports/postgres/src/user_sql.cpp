@@ -8,7 +8,7 @@
 namespace mailroom::postgres {
 namespace {
 
-constexpr Oid bytea = 17;
+constexpr Oid bytea_oid = 17;
 constexpr Oid boolean = 16;
 
 bool in_word(char letter) {
@@ -54,7 +54,7 @@ std::string decoded(const PGresult* rows, int row, int column) {
   const char* text = PQgetvalue(rows, row, column);
   if (PQftype(rows, column) == boolean)
     return *text == 't' ? "1" : "0";
-  if (PQftype(rows, column) != bytea)
+  if (PQftype(rows, column) != bytea_oid)
     return text;
   std::size_t size = 0;
   const std::unique_ptr<unsigned char, void (*)(void*)> bytes{
@@ -98,7 +98,7 @@ user_statement::user_statement(std::string_view sql,
     // libpq would silently end the text there.
     if (bytes == nullptr && spelled.find('\0') != std::string::npos)
       throw database_error{"PostgreSQL cannot store a NUL in text; pass it as a span of bytes"};
-    types_.push_back(bytes != nullptr ? bytea : 0);
+    types_.push_back(bytes != nullptr ? bytea_oid : 0);
     values_.push_back(std::holds_alternative<std::monostate>(next) ? nullptr : spelled.c_str());
     lengths_.push_back(static_cast<int>(spelled.size()));
     formats_.push_back(bytes != nullptr ? 1 : 0);

@@ -9,7 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr transports::credit one_step{.messages = 65536, .bytes = 16 << 20};
+constexpr transports::credit one_sweep{.messages = 65536, .bytes = 16 << 20};
 
 /// How often to look for messages that age alone, or a retry long passed over, has set free.
 duration revisit_time(const transports::terms& terms) {
@@ -101,7 +101,7 @@ bool retention::trim(session& link, const std::string& name) const {
   // What a group still owed is passed over, so now and then the pass starts again from the front.
   const bool starts_again = destination.retrim_at != 0 && now >= destination.retrim_at;
   const auto from = std::max(taken.from, starts_again ? 0 : destination.trimmed_to);
-  auto chunks = log.chunks(from, taken.end, one_step);
+  auto chunks = log.chunks(from, taken.end, one_sweep);
   auto end = from;
   const auto first_kept = std::ranges::find_if(chunks, [&](const chunk& next) {
     end = std::max(end, past_limits_to(next));

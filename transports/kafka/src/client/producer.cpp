@@ -12,7 +12,7 @@ namespace {
 constexpr auto type_id_header = "__TypeId__";
 
 /// The way out, for a refusal that concerns only the record.
-std::string_view way_out(rd_kafka_resp_err_t code) {
+std::string_view way_out_for_sender(rd_kafka_resp_err_t code) {
   switch (code) {
   case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
   case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
@@ -120,10 +120,10 @@ std::vector<producer::refusal> producer::finish() {
   for (const auto& [error, topic] : reports_) {
     if (error != RD_KAFKA_RESP_ERR_NO_ERROR) {
       const auto* name = rd_kafka_topic_name(topic);
-      if (way_out(error).empty())
+      if (way_out_for_sender(error).empty())
         client_.check(error, fmt::format("write to the topic '{}'", name));
       refused.emplace_back(place, fmt::format("the topic '{}' refuses the record: {}; {}", name,
-                                              rd_kafka_err2str(error), way_out(error)));
+                                              rd_kafka_err2str(error), way_out_for_sender(error)));
     }
     ++place;
   }

@@ -16,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto asking_interval = 250ms;
-constexpr auto patience = 3s;
+constexpr auto sentinel_patience = 3s;
 // The leader sees a promotion within a second, and tells its peers every two.
 constexpr auto news_time = 3500ms;
 
@@ -88,9 +88,9 @@ void sentinels::watch(const std::stop_token& stop) {
   while (rest(stop, asking_interval)) {
     try {
       if (sentinel)
-        ask(*sentinel, steady_now() + patience / 3);
+        ask(*sentinel, steady_now() + sentinel_patience / 3);
       else
-        sentinel = ask_any(stop, steady_now() + patience);
+        sentinel = ask_any(stop, steady_now() + sentinel_patience);
     } catch (const std::exception&) {
       // The primary may be well. The next connection that needs a Sentinel reports the cause.
       sentinel.reset();
