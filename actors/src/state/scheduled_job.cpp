@@ -60,6 +60,9 @@ timestamp timetable::next(timestamp last) const {
 }
 
 timestamp timetable::choose(timestamp last, timestamp now) const {
+  // After the clock went back, a period goes on from now. A time of day must not fire again.
+  if (!cron_ && last > now + 1min)
+    return now;
   const auto first = next(last);
   if (first > now || counts_from_the_end() || options_.missed == missed_firings::run_all)
     return first;
@@ -171,6 +174,9 @@ void scheduled_job::note_times(std::optional<timestamp> last, std::optional<time
 
 instant scheduled_job::step() {
   std::unique_lock lock{mutex_};
+  // `due_` was worked out on a clock that has since gone back.
+  if (const auto now = wall_now(); now < std::exchange(stepped_at_, now))
+    due_ = now;
   if (!stop_by_ && due_ <= wall_now()) {
     running_ = true;
     interrupt_ = {};
@@ -213,8 +219,9 @@ timestamp scheduled_job::take_turn_among_replicas() {
   const auto seen = swap_record(std::nullopt, std::nullopt); // A look that also tells the time.
   const auto local_now = wall_now();
   const auto skew = seen.now - local_now;
-  if (!seen.found) {
-    swap_record(std::nullopt, record_of(last_ + skew).append(unfired));
+  // A damaged record must not pass for a firing in 1970.
+  if (!seen.found || time_in(*seen.found) <= timestamp{}) {
+    swap_record(seen.found, record_of(last_ + skew).append(unfired));
     return local_now;
   }
   // For when the store comes back empty: what has fired by now is not to be run again.

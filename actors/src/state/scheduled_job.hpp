@@ -73,6 +73,7 @@ private:
 
   // The actor's own.
   timestamp last_{}; // When it began, and then, if it runs alone, last fired.
+  timestamp stepped_at_{};
   struct claim {
     std::string record;
     timestamp time;
