@@ -133,6 +133,8 @@ std::vector<destination_status> detail::with_dead_counts(std::vector<destination
   // By name, an origin comes before its dead letters.
   for (auto& next : stored) {
     const auto& name = next.name;
+    if (name == fleet_destination)
+      continue;
     if (holds_dead_letters(name)) {
       const auto origin = name.substr(0, name.size() - dead_letter_suffix.size());
       named.try_emplace(origin, destination_status{origin, 0}).first->second.dead = next.kept;

@@ -101,6 +101,7 @@ listener runtime::add_listener(std::shared_ptr<dispatcher> work,
   std::unique_lock lock{mutex_};
   if (stop_requested_)
     throw usage_error{"this app has been stopped; listen before that, or make another app"};
+  work->set_paused_by_fleet(fleet.holds(work->terms().group()));
   registered added{work, std::move(handler), free_id(work->terms().name())};
   if (!started_) {
     listeners_.push_back(std::move(added));
@@ -140,6 +141,11 @@ void runtime::start() {
     for (auto& next : listeners_)
       starting.push_back({next.work, std::exchange(next.handler, {}), next.id});
   }
+  // First, so that it learns what is paused while the groups are declared.
+  fleet.start();
+  stop_pipe_.open(settings,
+                  starting.empty() ? "" : starting.front().work->terms().group().destination,
+                  [this] { request_stop(settings.time("mailroom.shutdown.timeout")); });
   launch(std::move(starting));
   state.schedules.start();
   // For what other processes, and earlier lives of this one, have left.
@@ -173,8 +179,9 @@ void runtime::launch(std::vector<registered> starting) {
 }
 
 void runtime::add_own_listener(std::shared_ptr<dispatcher> work,
-                               std::function<void(handling&)> handler) {
-  auto id = work->terms().name();
+                               std::function<void(handling&)> handler, std::string id) {
+  if (id.empty())
+    id = work->terms().name();
   begin({{std::move(work), std::move(handler), std::move(id)}});
 }
 
@@ -257,7 +264,11 @@ instance_report runtime::report() {
   auto totals = ended_;
   for (const auto& next : listeners_)
     totals.add(*next.work);
+  const bool is_learning = held_to_learn_;
   lock.unlock();
+  auto listeners = totals.report();
+  for (auto& next : listeners)
+    next.paused = next.paused && !is_learning;
   return {.id = state.instance_id(),
           .application = settings.text("mailroom.application.name"),
           .host = host_name(),
@@ -267,28 +278,17 @@ instance_report runtime::report() {
           .started = made_at_,
           .reported = wall_now(),
           .health = tree_->health(),
-          .listeners = totals.report(),
+          .listeners = std::move(listeners),
           .senders = sent.report(),
           .schedules = state.schedules.report(),
           .unsent = {database.last_seen(), spool ? spool->forwarder.last_seen() : std::nullopt}};
 }
 
-void runtime::set_paused(const paused_group& group, bool paused) {
+void runtime::obey_fleet() {
   const std::lock_guard lock{mutex_};
-  std::erase_if(paused_, [&](const paused_group& old) {
-    return old.destination == group.destination && old.group == group.group;
-  });
-  if (paused)
-    paused_.push_back(group);
+  held_to_learn_ = fleet.is_learning();
   for (const auto& next : listeners_)
-    if (const auto& own = next.work->terms().group();
-        own.destination == group.destination && own.name == group.group)
-      next.work->set_paused_by_fleet(paused);
-}
-
-std::vector<paused_group> runtime::paused() {
-  const std::lock_guard lock{mutex_};
-  return paused_;
+    next.work->set_paused_by_fleet(fleet.holds(next.work->terms().group()));
 }
 
 void runtime::request_stop(duration within) {
@@ -320,6 +320,8 @@ void runtime::finish_work() {
   tree_->remove("", "actors").wait();
   // Handlers and actors have had their replies.
   requests.close("the app has stopped");
+  roll_call.stop();
+  fleet.stop();
   tree_->remove("", delayer_path).wait();
   sends.wait_until_empty();
   database.flush();
@@ -327,6 +329,7 @@ void runtime::finish_work() {
     spool->writes.wait_until_empty();
     spool->forwarder.flush();
   }
+  stop_pipe_.close();
 }
 
 bool runtime::close() {

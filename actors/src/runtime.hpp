@@ -3,7 +3,10 @@
 #include "connections/group_roster.hpp"
 #include "connections/request_queue.hpp"
 #include "fleet/listener_totals.hpp"
+#include "fleet/member.hpp"
+#include "fleet/roll_call.hpp"
 #include "fleet/send_tally.hpp"
+#include "fleet/stop_pipe.hpp"
 #include "messaging/checks.hpp"
 #include "messaging/interceptors.hpp"
 #include "messaging/outlets.hpp"
@@ -53,6 +56,8 @@ public:
   std::optional<detail::spool> spool;
   request_desk requests{*this};
   shared_state state{settings, state_host()};
+  fleet_member fleet{*this, *transport_, settings};
+  detail::roll_call roll_call{*this};
 
   const transports::transport& transport() const { return *transport_; }
   std::string schema_script() const { return transport_->schema_script(); }
@@ -64,7 +69,8 @@ public:
   listener add_listener(std::shared_ptr<dispatcher> work, std::function<void(handling&)> handler);
   /// A listener that runs at once, whether or not the app has started, and until it is stopped by
   /// itself. Its caller declares its group.
-  void add_own_listener(std::shared_ptr<dispatcher> work, std::function<void(handling&)> handler);
+  void add_own_listener(std::shared_ptr<dispatcher> work, std::function<void(handling&)> handler,
+                        std::string id = {});
   void start();
   /// Begins to drain, and gives handlers this long at most.
   void request_stop(duration within);
@@ -82,8 +88,8 @@ public:
   std::int64_t messages_settled();
   /// It waits for no server.
   instance_report report();
-  void set_paused(const paused_group& group, bool paused);
-  std::vector<paused_group> paused();
+  /// Pauses the listeners that the fleet holds, and resumes the others.
+  void obey_fleet();
   /// The root supervisor has given up.
   bool failed() const { return failed_; }
 
@@ -111,8 +117,8 @@ private:
   std::mutex mutex_;
   std::list<registered> listeners_;
   listener_totals ended_; // Of those that have left the list.
-  std::vector<paused_group> paused_;
   const timestamp made_at_ = wall_now();
+  bool held_to_learn_ = fleet.is_learning(); // Which is no pause to report.
   bool started_ = false;
   std::atomic<bool> running_ = false;
   std::once_flag delayer_started_;
@@ -120,6 +126,7 @@ private:
   std::atomic<bool> stop_requested_ = false;
   std::atomic<bool> failed_ = false;
   std::unique_ptr<supervision_tree> tree_;
+  stop_pipe stop_pipe_;
 };
 
 } // namespace mailroom::detail

@@ -208,6 +208,13 @@ std::vector<setting> core_settings() {
        .default_value = "25s",
        .allows_unlimited = true,
        .help = "How long running handlers get to finish at shutdown."},
+      {.name = "mailroom.shutdown.folder",
+       .help = "Where `mailroom stop` finds the apps of this host. Without it, `mailroom-UID` in "
+               "the temporary folder."},
+      {.name = "mailroom.fleet.enabled",
+       .type = setting_type::flag,
+       .default_value = "true",
+       .help = "Whether a started app obeys `pause`, and reports to consoles."},
       {.name = "mailroom.application.name",
        .type = setting_type::text,
        .derive = executable_name,

@@ -1,6 +1,7 @@
 #include <mailroom/status_report.hpp>
 
 #include <mailroom/app.hpp>
+#include <mailroom/log.hpp>
 
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
@@ -44,11 +45,15 @@ bool status_report::is_paused(std::string_view destination, std::string_view gro
 status_report read_status(app& inspected) {
   status_report report{.unsent = inspected.unsent()};
   try {
-    auto destinations = inspected.status();
-    report.paused = fleet{inspected}.paused();
-    report.destinations = std::move(destinations);
+    report.destinations = inspected.status();
   } catch (const unavailable&) {
     report.outage = std::current_exception();
+    return report;
+  }
+  try {
+    report.paused = fleet{inspected}.paused();
+  } catch (const unavailable& failure) {
+    log::warn(std::string{"cannot tell which groups are paused: "} + failure.what());
   }
   return report;
 }
