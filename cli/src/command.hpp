@@ -63,6 +63,8 @@ struct command {
   int (*run)(const arguments&);
 };
 
+std::vector<command> all_commands();
+
 command send_command();
 command listen_command();
 command work_command();
@@ -74,6 +76,10 @@ command dlq_list_command();
 command dlq_replay_command();
 command dlq_purge_command();
 command status_command();
+command pause_command();
+command resume_command();
+command stop_command();
+command completion_command();
 command config_command();
 command migrate_command();
 command limit_command();

@@ -100,16 +100,20 @@ int run(words given) {
     print("mailroom " MAILROOM_VERSION "\n");
     return exit_success;
   }
-  return dispatch(
-      {send_command(),       listen_command(),      work_command(),        request_command(),
-       run_command(),        declare_command(),     forget_command(),      dlq_list_command(),
-       dlq_replay_command(), dlq_purge_command(),   status_command(),      config_command(),
-       migrate_command(),    limit_command(),       lock_command(),        cache_get_command(),
-       cache_put_command(),  cache_evict_command(), cache_clear_command(), cron_command()},
-      "", given);
+  return dispatch(all_commands(), "", given);
 }
 
 } // namespace
+
+std::vector<command> all_commands() {
+  return {send_command(),        listen_command(),      work_command(),      request_command(),
+          run_command(),         declare_command(),     forget_command(),    dlq_list_command(),
+          dlq_replay_command(),  dlq_purge_command(),   status_command(),    pause_command(),
+          resume_command(),      stop_command(),        config_command(),    migrate_command(),
+          limit_command(),       lock_command(),        cache_get_command(), cache_put_command(),
+          cache_evict_command(), cache_clear_command(), cron_command(),      completion_command()};
+}
+
 } // namespace mailroom::cli
 
 int main(int argc, char** argv) {

@@ -16,14 +16,6 @@
 namespace mailroom::cli {
 namespace {
 
-std::vector<option> options_of(const command& chosen) {
-  auto all = chosen.options;
-  all.push_back({"--url", "URL", "The broker, such as sqlite:orders.db"});
-  all.push_back({"--config", "FILE", "Read this in place of application.properties or .yaml"});
-  all.push_back({"--set", "NAME=VALUE", "Give a setting; may be repeated", true});
-  return all;
-}
-
 std::string usage_of(const command& chosen) {
   auto usage = "mailroom " + chosen.name;
   for (const auto& operand : chosen.operands)
@@ -113,6 +105,14 @@ void check_operands(const command& chosen, const arguments& given) {
 }
 
 } // namespace
+
+std::vector<option> options_of(const command& chosen) {
+  auto all = chosen.options;
+  all.push_back({"--url", "URL", "The broker, such as sqlite:orders.db"});
+  all.push_back({"--config", "FILE", "Read this in place of application.properties or .yaml"});
+  all.push_back({"--set", "NAME=VALUE", "Give a setting; may be repeated", true});
+  return all;
+}
 
 std::optional<arguments> parse(const command& chosen, std::span<const std::string> words) {
   // CLI11 never sees what follows `--`: it would split a word such as `[a,b]` into two.

@@ -8,6 +8,9 @@
 
 namespace mailroom::cli {
 
+/// Its own, and those that every command takes.
+std::vector<option> options_of(const command& chosen);
+
 /// Reads the words after a command's name. Empty if they ask for help. Throws usage_error.
 std::optional<arguments> parse(const command& chosen, std::span<const std::string> words);
 

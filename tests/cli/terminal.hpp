@@ -16,11 +16,14 @@ namespace mailroom::test {
 class terminal {
 public:
   scratch folder;
+  scratch running;
 
   /// To signal the command itself, start `script` with `exec`.
   command script(const std::string& text) const {
     return {.args = {"bash", "-euo", "pipefail", "-c", text},
-            .env = {{"PATH", std::string{MAILROOM_BIN ":"} + std::getenv("PATH")}},
+            .env = {{"PATH", std::string{MAILROOM_BIN ":"} + std::getenv("PATH")},
+                    // So that `stop` can find no process but this test's.
+                    {"MAILROOM_SHUTDOWN_FOLDER", running.path()}},
             .cwd = folder.path()};
   }
 

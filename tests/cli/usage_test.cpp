@@ -13,7 +13,8 @@ TEST_CASE_METHOD(terminal, "--version prints the version") {
 TEST_CASE_METHOD(terminal, "each --help shows an example that runs") {
   const std::string name =
       GENERATE("", "send", "listen", "work", "request", "run", "declare", "forget", "dlq",
-               "dlq list", "dlq replay", "dlq purge", "status", "config", "migrate");
+               "dlq list", "dlq replay", "dlq purge", "status", "config", "migrate", "pause",
+               "resume", "stop", "completion");
   const auto help = out("mailroom " + name + " --help");
   const std::string heading = "\nExample:\n";
   REQUIRE_THAT(help, Contains(heading));
