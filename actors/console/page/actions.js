@@ -36,7 +36,9 @@ function settle(action, choice) {
       report("Stopping", () => Promise.reject(new Error(message))));
     for (;;) {
       await new Promise((resolve) => setTimeout(resolve, taskPollMs));
-      const task = /** @type {Task} */ (await call(`task?id=${id}`));
+      const task = /** @type {Task} */ (await call(`task?id=${id}`).catch(({ message }) => {
+        throw new Error(`${message}, so it may or may not have gone on`);
+      }));
       if (task.done) {
         refresh();
         if (task.error) throw new Error(`${task.error} (after ${count(task.count)})`);

@@ -77,8 +77,9 @@ function create(parent, markup) {
  */
 function update(node, markup) {
   if (typeof markup === "string") {
-    // Text that is being copied holds still.
-    if (node.nodeValue !== markup && !isSelected(node)) node.nodeValue = markup;
+    if (node.nodeValue === markup) return;
+    // Text that is being copied holds still, but a button must say what it does.
+    if (!isSelected(node) || node.parentElement?.matches("button")) node.nodeValue = markup;
   } else if (node instanceof Element) {
     patch(node, markup.children);
     setAttributes(node, shown.get(node)?.attributes ?? {}, markup.attributes);
