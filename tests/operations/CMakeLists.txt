@@ -10,6 +10,7 @@ target_compile_definitions(operations_tests PRIVATE
   MAILROOM_ROOT="${PROJECT_SOURCE_DIR}")
 add_test(NAME operations COMMAND operations_tests "~[outage]")
 mailroom_add_server_test(operations redis $<TARGET_FILE:operations_tests> "[any-broker],[outage]")
+mailroom_add_server_test(operations rabbitmq $<TARGET_FILE:operations_tests> "[any-broker]")
 
 add_test(NAME operations_deployment
          COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/check-deployment" $<TARGET_FILE:mailroom_cli>)

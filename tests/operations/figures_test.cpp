@@ -169,6 +169,16 @@ TEST_CASE_METHOD(served, "the overview, the status and the metrics tell what hap
   CHECK(get("/api/status").body == out("mailroom status --json"));
 }
 
+TEST_CASE_METHOD(served, "a console shows and pauses the instances that it is no part of") {
+  open();
+  app->start();
+  process worker{script("exec mailroom work " + q + " --group g --concurrency 3 -- true")};
+  const auto overview = await_text("/api/overview", R"("listeners":3)");
+  CHECK(overview.at("/instances").as_array().size() == 2);
+  CHECK(post("/api/pause", {{"destination", q}, {"group", "g"}}).status == 200);
+  await_text("/api/overview", R"("concurrency":3,"paused":true)");
+}
+
 TEST_CASE("rates hold while instances come, go and keep other times") {
   mailroom::detail::rate_meter meter;
   mailroom::instant now{};
