@@ -14,34 +14,44 @@ class group_roster {
 public:
   using member = std::shared_ptr<const transports::subscription>;
 
+  struct entry {
+    member wanted;
+    int addition; // The same for listeners that started together.
+  };
+
   void add(std::span<const member> added) {
     const std::lock_guard lock{mutex_};
     for (const auto& next : added)
-      members_.emplace_back(next, additions_);
+      entries_.push_back({next, additions_});
     ++additions_;
   }
 
   void remove(const member& removed) {
     const std::lock_guard lock{mutex_};
-    std::erase_if(members_, [&](const auto& next) { return next.first == removed; });
+    std::erase_if(entries_, [&](const entry& next) { return next.wanted == removed; });
+  }
+
+  bool has(const member& sought) const {
+    const std::lock_guard lock{mutex_};
+    return std::ranges::find(entries_, sought, &entry::wanted) != entries_.end();
   }
 
   /// Changes whenever there is more to declare.
   int additions() const { return additions_; }
 
   /// Those added since additions() gave `since`, and if asked, all the temporary ones.
-  std::vector<transports::group_spec> groups(int since, bool temporary_too) const {
+  std::vector<entry> entries(int since, bool temporary_too) const {
     const std::lock_guard lock{mutex_};
-    std::vector<transports::group_spec> specs;
-    for (const auto& [next, addition] : members_)
-      if (addition >= since || (temporary_too && next->group.temporary))
-        specs.push_back(next->group);
-    return specs;
+    std::vector<entry> found;
+    for (const auto& next : entries_)
+      if (next.addition >= since || (temporary_too && next.wanted->group.temporary))
+        found.push_back(next);
+    return found;
   }
 
 private:
   mutable std::mutex mutex_;
-  std::vector<std::pair<member, int>> members_;
+  std::vector<entry> entries_;
   std::atomic<int> additions_ = 0;
 };
 

@@ -2,6 +2,7 @@
 
 #include "alarm.hpp"
 #include "connections/link.hpp"
+#include "connections/refused_groups.hpp"
 #include "spawn.hpp"
 
 #include <mailroom/log.hpp>
@@ -27,7 +28,7 @@ constexpr std::size_t groups_a_call = 32;
 class receiver_state {
 public:
   receiver_state(caf::event_based_actor* self, const child_ref& place, receiver_setup setup)
-      : self_{self}, setup_{std::move(setup)},
+      : self_{self}, place_{place}, setup_{std::move(setup)},
         link_{place, [open = setup_.open, place](instant deadline) {
                 return open(deadline, [place](const std::string& destination) {
                   post(place.current(), destination_stirred{destination});
@@ -124,6 +125,7 @@ private:
         next.stir();
     }
     const bool was_down = link_.down();
+    has_set_aside_ = false;
     const auto failure =
         link_.use(steady_now() + setup_.timeout, [this](transports::consumer& broker) {
           declare(broker);
@@ -132,7 +134,7 @@ private:
         });
     if (failure)
       alarm_.ring_by(self_, link_.retry_at());
-    if (failure && !is_passing(failure))
+    if (failure && !is_passing(failure) && !has_set_aside_)
       for (const auto& [id, next] : clients_)
         post(next.listener, exchange_answered{.needs_repair = true});
     if (failure && !was_down) {
@@ -141,6 +143,25 @@ private:
     } else if (!failure && was_down && steady_now() - down_since_ > std::chrono::seconds{1}) {
       log::info("the broker is back");
     }
+    if (!failure && !refused_.empty())
+      tend_refused();
+  }
+
+  void tend_refused() {
+    place_.report(condition::needs_repair, refused_.cause());
+    if (steady_now() >= refused_.retry_at()) {
+      for (const auto& destination : refused_.try_again())
+        stir(destination);
+      // For the reports that have waited.
+      schedule();
+      for (const auto& [id, next] : clients_)
+        if (refused_.has(next.request.subscription))
+          post(next.listener, exchange_answered{.needs_repair = true});
+    }
+    if (refused_.empty())
+      place_.report(condition::up);
+    else
+      alarm_.ring_by(self_, refused_.retry_at());
   }
 
   /// Calls `call(first, count)` for each part, with a timeout of its own.
@@ -157,20 +178,37 @@ private:
     const bool renewal_due = steady_now() >= redeclare_at_;
     if (declared_additions_ == additions && !renewal_due)
       return;
-    const auto groups = setup_.roster->groups(declared_additions_, renewal_due);
-    in_parts(broker, groups.size(), [&](std::size_t first, std::size_t count) {
-      broker.declare(std::span{groups}.subspan(first, count));
+    auto due = setup_.roster->entries(declared_additions_, renewal_due);
+    std::erase_if(due, [this](const auto& next) { return refused_.has(next.wanted); });
+    in_parts(broker, due.size(), [&](std::size_t first, std::size_t count) {
+      declare(broker, std::span{due}.subspan(first, count));
     });
     declared_additions_ = additions;
     if (renewal_due)
       redeclare_at_ = steady_now() + setup_.lease / 4;
   }
 
+  void declare(transports::consumer& broker, std::span<const group_roster::entry> part) {
+    std::vector<transports::group_spec> groups;
+    groups.reserve(part.size());
+    for (const auto& next : part)
+      groups.push_back(next.wanted->group);
+    try {
+      broker.declare(groups);
+    } catch (const std::exception& failure) {
+      has_set_aside_ = !is_passing(std::current_exception());
+      if (has_set_aside_)
+        refused_.set_aside(part, failure.what());
+      throw;
+    }
+  }
+
   void exchange(transports::consumer& broker) {
     std::vector<client*> served;
     std::vector<const transports::exchange_request*> requests;
     for (auto& [id, next] : clients_) {
-      if (next.has_report() || (next.fetching() && next.fetch_due)) {
+      const bool has_business = next.has_report() || (next.fetching() && next.fetch_due);
+      if (has_business && !refused_.has(next.request.subscription)) {
         served.push_back(&next);
         requests.push_back(&next.request);
       }
@@ -222,12 +260,15 @@ private:
   }
 
   caf::event_based_actor* self_;
+  child_ref place_;
   receiver_setup setup_;
   link<transports::consumer> link_;
+  refused_groups refused_{setup_.open, *setup_.roster, setup_.timeout};
   alarm alarm_;
   std::map<caf::actor_id, client> clients_;
   bool scheduled_ = false;
   bool sweep_due_ = false;
+  bool has_set_aside_ = false; // In this round, whose failure is then no news for the others.
   int declared_additions_ = 0;
   instant redeclare_at_{};
   instant down_since_{};
