@@ -81,8 +81,8 @@ void dispatcher::end_call(std::vector<job*>& batch, instant now) {
   // In reverse, so that those which are put back keep their order.
   for (auto index = batch.size(); index-- > 0;) {
     auto& ended = *batch[index];
-    const bool timed_out =
-        ended.interrupted == job::interruption::timeout && ended.stop.stop_requested();
+    const bool timed_out = ended.interrupted == job::interruption::timeout &&
+                           ended.stop.stop_requested() && !ended.declared_done;
     if (batch.size() > 1 && (ended.runs_alone || timed_out) && !ended.failure &&
         ended.holders == 1 && ended.stage == job::phase::running) {
       ended.runs_alone = true;
@@ -101,6 +101,8 @@ void dispatcher::put_back(job& begun, instant now) {
   begun.since = now;
   begun.interrupted = job::interruption::none;
   begun.stop = std::stop_source{std::nostopstate};
+  begun.declared_done = false;
+  begun.reply.reset();
   --running_jobs_;
   queue_.put_back(begun);
 }
@@ -164,17 +166,21 @@ void dispatcher::fail_call(std::span<job* const> batch, const setback& cause) {
 }
 
 std::stop_token dispatcher::stop_token(std::span<job* const> batch) {
-  const std::lock_guard lock{mutex_};
-  if (!batch.front()->stop.stop_possible()) {
-    std::stop_source shared;
-    for (auto* member : batch) {
-      member->stop = shared;
-      // Nobody has the token yet, so this runs no callback.
-      if (member->interrupted != job::interruption::none)
-        shared.request_stop();
-    }
+  std::unique_lock lock{mutex_};
+  bool is_due = false;
+  // A deferred member may have a source of its own by now, and keeps it.
+  auto& shared = batch.front()->stop;
+  for (auto* member : batch) {
+    if (member->stop.stop_possible())
+      continue;
+    member->stop = shared.stop_possible() ? shared : std::stop_source{};
+    is_due = is_due || member->interrupted != job::interruption::none;
   }
-  return batch.front()->stop.get_token();
+  auto source = shared;
+  lock.unlock();
+  if (is_due)
+    source.request_stop();
+  return source.get_token();
 }
 
 void dispatcher::defer(job& running) {

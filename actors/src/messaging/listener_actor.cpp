@@ -179,7 +179,8 @@ private:
     request.notice = due;
     // Nothing is at stake, so a broker that is down is not waited for long.
     if (due == leave)
-      give_up_at_ = now + std::min<duration>(terms_.broker_timeout, 2s);
+      give_up_at_ = std::min(give_up_at_.value_or(instant::max()),
+                             now + std::min<duration>(terms_.broker_timeout, 2s));
   }
 
   void write_dead_letters(instant now) {
