@@ -65,6 +65,36 @@ node_ptr hierarchy::build(node* parent, const child_spec& spec, std::vector<node
   return made;
 }
 
+node_ptr hierarchy::lookup(std::string_view path) const {
+  const auto found = nodes.find(std::string{path.empty() ? root_path : path});
+  return found == nodes.end() ? nullptr : found->second;
+}
+
+node_ptr hierarchy::add(std::string_view parent, const child_spec& spec) {
+  if (stop_by || finished)
+    throw usage_error{"cannot add '" + spec.id + "' to a tree that has stopped; add it earlier"};
+  auto owner = lookup(parent);
+  if (!owner || !owner->is_supervisor())
+    throw usage_error{"cannot add '" + spec.id + "': there is no supervisor at '" +
+                      std::string{parent} + "'; name one, or none for the root"};
+  adopt(owner.get(), spec);
+  owner->progress = progress::starting;
+  wake(*owner);
+  return owner;
+}
+
+node_ptr hierarchy::remove(std::string_view parent, std::string_view id) {
+  const auto owner = lookup(parent);
+  auto child = owner ? lookup(child_path(*owner, id)) : nullptr;
+  if (!child || child->parent != owner.get())
+    return nullptr;
+  child->removed = true;
+  if (child->phase == phase::idle)
+    retire(*child);
+  wake(*owner);
+  return child;
+}
+
 void hierarchy::retire(node& child) {
   std::erase_if(child.parent->children, [&](const node_ptr& each) { return each.get() == &child; });
   const auto forget = [this](auto& recurse, node& gone) -> void {

@@ -66,6 +66,12 @@ struct hierarchy : std::enable_shared_from_this<hierarchy> {
 
   /// Records a child and its subtree, without starting them. A null parent makes the root.
   node_ptr adopt(node* parent, const child_spec& spec);
+  /// Null if there is none. An empty path names the root.
+  node_ptr lookup(std::string_view path) const;
+  /// Has the supervisor at `parent` start a last child, and returns that supervisor.
+  node_ptr add(std::string_view parent, const child_spec& spec);
+  /// Has a child stopped for good, and returns it. Null if there is no such child.
+  node_ptr remove(std::string_view parent, std::string_view id);
   /// Forgets an idle child and its subtree. The caller must hold on to the child.
   void retire(node& child);
   /// Begins a life of the child, releasing the lock meanwhile. False if nothing was spawned.

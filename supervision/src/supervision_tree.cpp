@@ -1,8 +1,5 @@
 #include "ending_threads.hpp"
 #include "hierarchy.hpp"
-#include "supervisor_actor.hpp"
-
-#include <mailroom/error.hpp>
 
 #include <caf/actor_system_config.hpp>
 
@@ -64,12 +61,6 @@ bool is_worth_waiting_for(const node& supervisor) {
   return supervisor.progress == progress::starting;
 }
 
-std::shared_future<void> ready_future() {
-  std::promise<void> promise;
-  promise.set_value();
-  return promise.get_future();
-}
-
 } // namespace
 
 child_spec supervisor(std::string id, supervisor_spec spec) {
@@ -85,11 +76,6 @@ struct supervision_tree::parts {
   std::unique_ptr<runtime> actors = std::make_unique<runtime>();
   std::shared_ptr<detail::hierarchy> tree = std::make_shared<detail::hierarchy>(actors->system);
   node_ptr root;
-
-  node_ptr lookup(std::string_view path) const {
-    const auto found = tree->nodes.find(std::string{path.empty() ? detail::root_path : path});
-    return found == tree->nodes.end() ? nullptr : found->second;
-  }
 
   void await_children(const node& supervisor, std::unique_lock<std::mutex>& lock) const {
     tree->changed.wait(lock, [&] { return tree->finished || !is_worth_waiting_for(supervisor); });
@@ -141,34 +127,21 @@ health supervision_tree::health() const {
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the copy outlives the lock.
 void supervision_tree::add(std::string_view parent, child_spec child) {
-  auto& tree = *parts_->tree;
   node_ptr owner;
-  std::unique_lock lock{tree.mutex};
-  if (tree.stop_by || tree.finished)
-    throw usage_error{"cannot add '" + child.id + "' to a tree that has stopped; add it earlier"};
-  owner = parts_->lookup(parent);
-  if (!owner || !owner->is_supervisor())
-    throw usage_error{"cannot add '" + child.id + "': there is no supervisor at '" +
-                      std::string{parent} + "'; name one, or none for the root"};
-  tree.adopt(owner.get(), child);
-  owner->progress = progress::starting;
-  detail::wake(*owner);
+  std::unique_lock lock{parts_->tree->mutex};
+  owner = parts_->tree->add(parent, child);
   parts_->await_children(*owner, lock);
 }
 
 std::shared_future<void> supervision_tree::remove(std::string_view parent, std::string_view id) {
   node_ptr child;
   const std::lock_guard lock{parts_->tree->mutex};
-  const auto owner = parts_->lookup(parent);
-  if (owner)
-    child = parts_->lookup(detail::child_path(*owner, id));
-  if (!child || child->parent != owner.get())
-    return ready_future();
-  child->removed = true;
-  if (child->phase == detail::phase::idle)
-    parts_->tree->retire(*child);
-  detail::wake(*owner);
-  return child->retired;
+  child = parts_->tree->remove(parent, id);
+  if (child)
+    return child->retired;
+  std::promise<void> no_such_child;
+  no_such_child.set_value();
+  return no_such_child.get_future();
 }
 
 bool supervision_tree::stop() {

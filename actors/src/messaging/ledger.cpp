@@ -17,9 +17,6 @@ namespace {
 
 using transports::outcome;
 
-/// One suspect at a time in the whole process, so that a death can be laid at its door.
-std::atomic_flag trial_under_way;
-
 std::string describe(const job& failed, const verdict& fate, const listener_terms& terms) {
   const auto next_step =
       !fate.dead ? fmt::format("it is retried in {}", format_duration(fate.settlement.wait))
@@ -32,7 +29,8 @@ std::string describe(const job& failed, const verdict& fate, const listener_term
 
 } // namespace
 
-ledger::ledger(std::shared_ptr<dispatcher> work) : work_{std::move(work)}, terms_{work_->terms()} {}
+ledger::ledger(std::shared_ptr<dispatcher> work, std::atomic_flag& trial_under_way)
+    : work_{std::move(work)}, terms_{work_->terms()}, trial_under_way_{trial_under_way} {}
 
 ledger::~ledger() {
   if (on_trial_ != nullptr)
@@ -126,7 +124,7 @@ void ledger::judge_finished(instant now) {
 
 void ledger::start_trial(transports::exchange_request& request) {
   auto* suspect = work_->next_for_trial();
-  if (suspect == nullptr || (on_trial_ != suspect && trial_under_way.test_and_set()))
+  if (suspect == nullptr || (on_trial_ != suspect && trial_under_way_.test_and_set()))
     return;
   on_trial_ = suspect;
   trial_asked_ = true;
@@ -138,17 +136,17 @@ void ledger::start_trial(transports::exchange_request& request) {
 
 void ledger::end_trial() {
   on_trial_ = nullptr;
-  trial_under_way.clear();
+  trial_under_way_.clear();
 }
 
 void ledger::confirm_report(std::vector<transports::receipt> lost, instant asked_at) {
-  if (std::exchange(renewing_, false) || !lost.empty()) {
+  if (const bool renewed = std::exchange(renewing_, false); renewed || !lost.empty()) {
     std::ranges::sort(lost);
     each_unsettled([&](job& next) {
       next.lost = next.lost || std::ranges::binary_search(lost, next.leased.receipt);
       if (next.lost)
         next.lease_until = instant::min();
-      else if (std::exchange(next.renewing, false))
+      else if (std::exchange(next.renewing, false) && renewed)
         next.lease_until = lease_end(asked_at);
     });
     renewal_due_ = doubted_;

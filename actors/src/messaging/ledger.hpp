@@ -16,11 +16,15 @@ struct replies_outcome {
   std::vector<transports::refusal> refused;
 };
 
+/// One suspect at a time in the whole process, so that a death can be laid at its door.
+inline std::atomic_flag trial_in_this_process;
+
 /// Every message that a listener holds, and what the broker has yet to be told of it. Only the
 /// listener's actor uses it, and a restarted one carries on from it.
 class ledger {
 public:
-  explicit ledger(std::shared_ptr<dispatcher> work);
+  explicit ledger(std::shared_ptr<dispatcher> work,
+                  std::atomic_flag& trial_under_way = trial_in_this_process);
   ~ledger();
   ledger(const ledger&) = delete;
   ledger& operator=(const ledger&) = delete;
@@ -68,6 +72,7 @@ private:
 
   std::shared_ptr<dispatcher> work_;
   const listener_terms& terms_;
+  std::atomic_flag& trial_under_way_;
   failure_log log_;
 
   std::list<job> open_;
