@@ -206,6 +206,12 @@ private:
       status.link_bad_until = sim_.now() + span;
       sim_.note("{}% of the calls of {} fail for {} ms", status.link_failures, status.name,
                 span.count());
+      // Left to chance, a shutdown would seldom meet an outage.
+      if (sim_.chance(25))
+        sim_.after(sim_.between(0ms, span), [victim] {
+          if (victim->status().alive)
+            victim->shut_down(0ms);
+        });
     }
     status.disturbed = true;
   }

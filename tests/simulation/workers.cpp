@@ -73,7 +73,7 @@ void workers::begin_call(int index) {
     part->alone = self.batch.size() == 1;
     const auto span = act_on(*part);
     heeds_token = heeds_token || message.heeds_token;
-    part->deferred = message.defers;
+    part->deferred = message.defers && sim.chance(70);
     sim.note("{} begins {} in a call of {}, for {} ms{}", with_.listener.name,
              with_.judge.name_of(*held), self.batch.size(), span.count(),
              part->deferred ? ", deferred" : "");
