@@ -49,6 +49,7 @@ std::vector<std::string> refused_groups::try_again() {
 
 bool refused_groups::declare(cohort& tried) {
   for (const auto& member : tried.members) {
+    const std::shared_lock declaring{roster_.declaring};
     if (!roster_.has(member))
       continue;
     const auto& group = member->group;
