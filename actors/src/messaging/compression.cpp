@@ -76,6 +76,8 @@ std::size_t room_to_decompress(const message& stored, std::size_t largest_payloa
 }
 
 message decompress(const message& stored, std::size_t largest_payload) {
+  if (const auto damage = damage_of(stored))
+    throw reject{std::string{*damage}};
   if (stored.header(encoding_header) != zstd_name)
     throw reject{"the payload has an encoding other than zstd; upgrade this program and replay it"};
   const auto stated = stated_size(stored);

@@ -2,11 +2,10 @@
 
 // A compressed message has one zstd frame as its payload, and a header that says so.
 
+#include <mailroom/detail/damage.hpp>
 #include <mailroom/message.hpp>
 
 namespace mailroom::detail {
-
-inline constexpr std::string_view encoding_header = "mailroom-encoding";
 
 /// Leaves a payload as it is if it is small, or does not shrink.
 message build_compressed(message_builder& builder, message_parts parts, std::string& scratch);
