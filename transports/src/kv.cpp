@@ -3,6 +3,7 @@
 #include <boost/endian/conversion.hpp>
 
 #include <algorithm>
+#include <charconv>
 
 namespace mailroom::transports {
 namespace {
@@ -16,6 +17,10 @@ public:
     if (!entry.value || entry.value->size() % slot_size != number_size)
       return;
     slots_ = *entry.value;
+    if (!is_sound()) {
+      slots_ = {};
+      return;
+    }
     sum_ = number_at(0);
     slots_.remove_prefix(number_size);
     for (; !slots_.empty() && number_at(0) + span_ <= now_; slots_.remove_prefix(slot_size))
@@ -55,6 +60,15 @@ public:
 private:
   static constexpr std::size_t number_size = 8;
   static constexpr std::size_t slot_size = 16;
+
+  /// A damaged counter starts again.
+  bool is_sound() const {
+    constexpr std::int64_t bound = 1LL << 53;
+    for (std::size_t at = 0; at < slots_.size(); at += number_size)
+      if (const auto number = number_at(at); number <= -bound || number >= bound)
+        return false;
+    return slots_.size() > number_size;
+  }
 
   std::int64_t number_at(std::size_t at) const {
     return boost::endian::load_little_s64(reinterpret_cast<const unsigned char*>(&slots_[at]));
@@ -112,8 +126,11 @@ void write(kv_operation& operation, timestamp now, const Entries& entry_at) {
   entry = {operation.value, end_of(operation.lifetime, now), true};
   if (operation.numbered) {
     auto& last = entry_at(numbering_key);
-    operation.number = std::max<std::int64_t>(std::stoll(last.value.value_or("0")) + 1,
-                                              now.time_since_epoch().count() * 1000);
+    // The time alone keeps the numbers rising if the last is damaged.
+    const auto digits = last.value.value_or("").substr(0, 18);
+    std::int64_t previous = 0;
+    std::from_chars(digits.data(), digits.data() + digits.size(), previous);
+    operation.number = std::max<std::int64_t>(previous + 1, now.time_since_epoch().count() * 1000);
     last = {std::to_string(operation.number), timestamp::max(), true};
   }
 }

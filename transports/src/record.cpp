@@ -29,6 +29,13 @@ void each_header(std::string_view packed, Visit visit) {
   }
 }
 
+bool is_list_of_pairs(std::string_view packed) {
+  while (!packed.empty())
+    if (!take_sized(packed) || !take_sized(packed))
+      return false;
+  return true;
+}
+
 } // namespace
 
 std::optional<record> record::take(std::string_view& bytes) {
@@ -36,8 +43,16 @@ std::optional<record> record::take(std::string_view& bytes) {
     return std::nullopt;
   const record found{bytes.data()};
   const auto size = prefix + found.size_at(0) + found.size_at(4);
-  if (size > bytes.size())
+  // A run of zeroes would otherwise pass for empty messages.
+  if (size > bytes.size() || size == prefix)
     return std::nullopt;
+  for (auto fields = bytes.substr(prefix, found.size_at(0)); !fields.empty();) {
+    const auto kind = static_cast<tag>(fields.front());
+    fields.remove_prefix(1);
+    const auto value = take_sized(fields);
+    if (!value || (kind == tag::headers && !is_list_of_pairs(*value)))
+      return std::nullopt;
+  }
   bytes.remove_prefix(size);
   return found;
 }

@@ -40,9 +40,10 @@ private:
     expire();
     auto batch = queue_.take();
     if (batch.empty()) {
-      // With nothing to send, it still has to learn when the broker is back.
+      // With nothing to send, it still has to learn when the broker is back, or has room.
       if (link_.down() && steady_now() >= link_.retry_at())
-        note(link_.use(steady_now() + queue_.timeout(), [](transports::publisher&) {}));
+        note(link_.use(steady_now() + queue_.timeout(),
+                       [](transports::publisher& broker) { broker.publish({}); }));
       return false;
     }
 

@@ -214,6 +214,10 @@ std::optional<held_lock> lock::try_acquire(duration wait, const std::stop_token&
         .space = space_, .key = name_, .lifetime = lease_, .numbered = true, .durable = true};
     if (auto taken = keeper_->take(write))
       return held_lock{std::move(taken)};
+    // Only a damaged entry has no end. It gets one lease, in which any holder learns of its loss.
+    if (write.found && !write.left)
+      keeper_->link().run(
+          {transports::kv_action::write, space_, name_, write.found, lease_, true, write.found});
     if (steady_now() >= deadline || !detail::pause_between_looks(looks, deadline, stop))
       return std::nullopt;
   }

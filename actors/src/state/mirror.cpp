@@ -70,7 +70,9 @@ private:
     std::string_view rest = *stored;
     const auto version = static_cast<std::int64_t>(take_varint(rest).value_or(0));
     const auto written_at = static_cast<std::int64_t>(take_varint(rest).value_or(0));
-    return {version, written_at, std::string{rest}};
+    // Nearly any bytes begin with two varints, but few with a likely time.
+    const bool is_sound = version > 0 && written_at >= 1LL << 32 && written_at < 1LL << 44;
+    return is_sound ? edition{version, written_at, std::string{rest}} : edition{};
   }
 
   std::shared_ptr<const edition> current() {

@@ -32,6 +32,15 @@ outbox_batch::outbox_batch(const std::string& destination,
   message_builder messages{good_.publication.destination};
   message_builder letters{bad_.publication.destination};
   for (const auto& row : rows) {
+    if (const auto damage = row.packed ? damage_of(*row.packed) : std::nullopt) {
+      auto headers = row.packed->headers();
+      headers.emplace(origin_header, destination);
+      headers.emplace(error_header, *damage);
+      bad_.publication.messages.push_back(letters.build(
+          {.id = row.packed->id(), .payload = row.packed->payload(), .headers = &headers}));
+      bad_.ids.push_back(row.id);
+      continue;
+    }
     if (row.packed) {
       good_.publication.messages.push_back(*row.packed);
       good_.ids.push_back(row.id);

@@ -1,10 +1,12 @@
 #include "wire.hpp"
 
 #include <mailroom/error.hpp>
+#include <mailroom/log.hpp>
 #include <mailroom/sql/server_clock.hpp>
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <unordered_map>
 
 namespace mailroom::mysql {
@@ -39,6 +41,7 @@ struct server {
   std::string name;
   std::chrono::seconds timeout;
   std::chrono::seconds idle_limit;
+  mutable std::atomic_flag has_warned{};
 };
 
 class server_session final : public sql::session {
@@ -52,10 +55,15 @@ public:
       defer(fmt::format("SET SESSION sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', "
                         "innodb_lock_wait_timeout = {}",
                         to.timeout.count()));
-    run("SELECT @@max_allowed_packet, VERSION() LIKE '%MariaDB%'", {}, [&](const sql::row& found) {
-      packet_size_ = found.integer(0);
-      has_idle_limit_ = found.integer(1) != 0 && use == sql::purpose::ours;
-    });
+    run("SELECT @@max_allowed_packet, VERSION() LIKE '%MariaDB%', @@innodb_flush_log_at_trx_commit",
+        {}, [&](const sql::row& found) {
+          packet_size_ = found.integer(0);
+          if ((found.integer(2) == 0 || found.integer(2) == 2) && !to.has_warned.test_and_set())
+            log::warn(fmt::format("{} can lose confirmed sends in a crash; set its "
+                                  "innodb_flush_log_at_trx_commit to 1",
+                                  to.name));
+          has_idle_limit_ = found.integer(1) != 0 && use == sql::purpose::ours;
+        });
     if (has_idle_limit_)
       defer(fmt::format("SET SESSION idle_transaction_timeout = {}", to.idle_limit.count()));
   }

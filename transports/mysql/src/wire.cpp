@@ -98,6 +98,9 @@ std::string_view way_out(unsigned code) {
     return "; check the URL's user, password and database";
   case ER_TABLEACCESS_DENIED_ERROR:
     return "; grant that right, or have an owner run `mailroom migrate`";
+  case ER_DISK_FULL:
+  case ER_RECORD_FILE_FULL:
+    return "; free some space on the server's disk";
   case CR_SSL_CONNECTION_ERROR:
     return "; check ca-file, cert-file and key-file, or turn TLS off with ssl-mode=DISABLED";
   case CR_CONNECTION_ERROR:

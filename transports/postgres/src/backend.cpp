@@ -3,10 +3,12 @@
 #include "parameters.hpp"
 #include "user_sql.hpp"
 
+#include <mailroom/log.hpp>
 #include <mailroom/sql/server_clock.hpp>
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <map>
 
 namespace mailroom::postgres {
@@ -49,6 +51,7 @@ struct server {
   std::string name;
   duration timeout;
   duration idle_limit;
+  mutable std::atomic_flag has_warned{};
 };
 
 /// The tables swing between empty and huge, so their statistics mislead: the planner is held to
@@ -72,8 +75,12 @@ public:
     if (use == sql::purpose::users)
       return;
     // A pooler answers the start-up with a process id of its own making.
-    run("SELECT pg_backend_pid()", {},
-        [this](const sql::row& found) { pooled_ = found.integer(0) != PQbackendPID(wire_.get()); });
+    run("SELECT pg_backend_pid(), current_setting('fsync')", {}, [&](const sql::row& found) {
+      pooled_ = found.integer(0) != PQbackendPID(wire_.get());
+      if (found.bytes(1) == "off" && !to.has_warned.test_and_set())
+        log::warn(
+            fmt::format("{} can lose confirmed sends in a power cut; turn its fsync on", to.name));
+    });
     settings_ = session_settings(to, pooled_);
     if (!pooled_) {
       wire_.queue(settings_.c_str());

@@ -1,6 +1,8 @@
 #include "chunk_log.hpp"
 
-#include <mailroom/error.hpp>
+#include "schema.hpp"
+
+#include <mailroom/detail/damage.hpp>
 
 #include <fmt/format.h>
 
@@ -15,31 +17,77 @@ constexpr std::int64_t full_chunk_count = 512;
 constexpr std::int64_t most_chunks_listed = 2048;
 
 #define SELECT_DESTINATION                                                                         \
-  "SELECT id, next_position, next_offset, special_end, trimmed_to, retrim_at "                     \
-  "FROM mailroom_destinations WHERE name = ?"
+  "SELECT id, next_position, next_offset, special_end, trimmed_to, retrim_at, " SCHEMA_VERSION     \
+  " FROM mailroom_destinations WHERE name = ?"
 
 // The upper bound on last_position lets the index scan end.
 #define SELECT_CHUNKS                                                                              \
-  "SELECT first_position, last_position, byte_offset, byte_size, specials, stored_at "             \
-  "FROM mailroom_chunks WHERE destination_id = ? AND last_position BETWEEN ? AND ? "               \
-  "AND first_position < ? "
+  "SELECT " CHUNK_COLUMNS " FROM mailroom_chunks "                                                 \
+  "WHERE destination_id = ? AND last_position BETWEEN ? AND ? "                                    \
+  "AND (first_position < ? OR first_position > last_position) "
 
 std::optional<destination_row> read_destination(session& link, statement sql,
                                                 std::string_view name) {
   std::optional<destination_row> result;
   link.run(sql, {name}, [&](const row& found) {
+    require_version(found.integer(6));
     result = {found.integer(0), found.integer(1), found.integer(2),
               found.integer(3), found.integer(4), found.integer(5)};
   });
   return result;
 }
 
-chunk read_chunk(const row& found) {
-  return {found.integer(0), found.integer(1), found.integer(2),
-          found.integer(3), found.integer(4), found.integer(5)};
+/// The whole row of `records`, or else those that can be trusted. It leaves the rest in `bytes`.
+void take_records(std::string_view& bytes, std::int64_t count, std::vector<record>& taken) {
+  const auto whole = bytes;
+  taken.clear();
+  while (std::ssize(taken) < count) {
+    const auto next = record::take(bytes);
+    if (!next)
+      break;
+    taken.push_back(*next);
+  }
+  if (taken.empty() || (std::ssize(taken) == count && bytes.empty()))
+    return;
+  // A wrong size in one record shows only at the next.
+  bytes = whole.substr(taken.back().packed().data() - whole.data());
+  taken.pop_back();
+}
+
+/// Stands in for a message that cannot be read. The last has the bytes, since no cursor that is
+/// still in the chunk has passed it.
+message damaged_message(std::int64_t destination, const chunk& holder, position at,
+                        std::string_view unread) {
+  const auto id_at = [&](position which) {
+    return fmt::format("damaged-{}-{}", destination, which);
+  };
+  header_map headers;
+  detail::mark_damaged(
+      headers, fmt::format("the row of mailroom_chunks with destination_id {} and last_position {} "
+                           "is damaged; the dead letter {} has its bytes",
+                           destination, holder.last, id_at(holder.last)));
+  // Only the cursor for special messages visits a chunk that has no others.
+  const bool is_special = holder.specials == holder.count();
+  return message_builder{""}.build(
+      {.id = id_at(at),
+       .payload = at == holder.last ? unread : "",
+       .headers = &headers,
+       .due_at = is_special ? std::optional{timestamp{}} : std::nullopt});
 }
 
 } // namespace
+
+chunk read_chunk(const row& found) {
+  chunk read{found.integer(0), found.integer(1), found.integer(2),
+             found.integer(3), found.integer(4), found.integer(5)};
+  // With damaged bounds it counts as one message, which then turns out to be damaged.
+  if (read.first > read.last || read.first <= read.last - full_chunk_count) {
+    read.specials = read.specials == read.count() ? 1 : 0;
+    read.first = read.last;
+  }
+  read.size = std::clamp<std::int64_t>(read.size, 1, 1LL << 32);
+  return read;
+}
 
 std::optional<destination_row> find_destination(session& link, std::string_view name) {
   return read_destination(link, SELECT_DESTINATION, name);
@@ -129,8 +177,9 @@ std::vector<chunk> chunk_log::chunks(position from, position end, transports::cr
   // Chunks may hold one message or hundreds. Asking for few at first keeps full ones cheap.
   for (std::int64_t limit = std::min<std::int64_t>(messages, 32); from < end && limit > 0;) {
     const auto before = std::ssize(listed);
-    link_.run(SELECT_CHUNKS "AND specials >= ? AND last_position - first_position + 1 - specials "
-                            ">= ? ORDER BY last_position LIMIT ?",
+    link_.run(SELECT_CHUNKS "AND (? = 0 OR specials <> 0) "
+                            "AND (? = 0 OR specials <> last_position - first_position + 1) "
+                            "ORDER BY last_position LIMIT ?",
               {destination_, from, end + full_chunk_count, end, kind == having::specials ? 1 : 0,
                kind == having::ordinaries ? 1 : 0, limit},
               keep_while_short);
@@ -181,21 +230,30 @@ void chunk_log::read(std::span<const chunk> chunks, const visitor& visit) const 
       ranges.insert(ranges.end(), {destination_, chunks[index].first, chunks[index].last});
   }
 
-  link_.run_each(
-      "SELECT first_position, last_position, records FROM mailroom_chunks "
-      "WHERE destination_id = ? AND last_position BETWEEN ? AND ? ORDER BY last_position",
-      ranges, [&](const row& found) {
-        auto records = found.bytes(2);
-        for (auto at = found.integer(0), last = found.integer(1); at <= last; ++at) {
-          const auto item = record::take(records);
-          if (!item)
-            throw needs_repair{fmt::format(
-                "the row of mailroom_chunks with destination_id {} and last_position {} is "
-                "damaged; restore it from a backup, or delete it to go on without its messages",
-                destination_, last)};
-          visit(at, *item);
-        }
-      });
+  read_chunks(link_, ranges,
+              [&](std::int64_t, const chunk&, position at, record item) { visit(at, item); });
+}
+
+std::int64_t chunk_log::offset_of(const chunk& holder, position wanted) const {
+  auto offset = holder.offset;
+  if (wanted > holder.first)
+    read({&holder, 1},
+         [&](position at, record item) { offset += at < wanted ? std::ssize(item.packed()) : 0; });
+  return offset;
+}
+
+position chunk_log::first_from_offset(const chunk& holder, std::int64_t wanted) const {
+  if (wanted <= holder.offset)
+    return holder.first;
+  if (wanted >= holder.offset + holder.size || holder.count() == 1)
+    return holder.last + 1;
+  auto first = holder.first;
+  auto offset = holder.offset;
+  read({&holder, 1}, [&](position, record item) {
+    first += offset < wanted ? 1 : 0;
+    offset += std::ssize(item.packed());
+  });
+  return first;
 }
 
 std::int64_t chunk_log::thin(std::span<const chunk> chunks,
@@ -247,6 +305,24 @@ std::int64_t chunk_log::thin(std::span<const chunk> chunks,
   link_.run("UPDATE mailroom_destinations SET kept = kept - ? WHERE id = ?",
             {dropped, destination_});
   return dropped;
+}
+
+void read_chunks(session& link, std::span<const value> ranges, const chunk_visitor& visit) {
+  std::vector<record> sound;
+  link.run_each("SELECT " CHUNK_COLUMNS ", destination_id, records FROM mailroom_chunks "
+                "WHERE destination_id = ? AND last_position BETWEEN ? AND ? ORDER BY last_position",
+                ranges, [&](const row& found) {
+                  const auto holder = read_chunk(found);
+                  const auto destination = found.integer(6);
+                  auto unread = found.bytes(7);
+                  take_records(unread, holder.count(), sound);
+                  auto at = holder.first;
+                  for (const auto item : sound)
+                    visit(destination, holder, at++, item);
+                  for (; at <= holder.last; ++at)
+                    visit(destination, holder, at,
+                          damaged_message(destination, holder, at, unread));
+                });
 }
 
 const chunk* chunk_at(std::span<const chunk> chunks, position wanted) {

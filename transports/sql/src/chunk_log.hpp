@@ -40,6 +40,15 @@ struct chunk {
   std::int64_t count() const { return last - first + 1; }
 };
 
+#define CHUNK_COLUMNS "first_position, last_position, byte_offset, byte_size, specials, stored_at"
+/// From a row that starts with those columns.
+chunk read_chunk(const row& found);
+
+using chunk_visitor = std::function<void(std::int64_t destination, const chunk&, position, record)>;
+/// Visits the messages of the chunks that end in some ranges: each a destination and two positions.
+/// In the place of one that is damaged comes one that is marked so.
+void read_chunks(session& link, std::span<const value> ranges, const chunk_visitor& visit);
+
 /// The messages of one destination. Trimming and removal leave gaps between positions.
 class chunk_log {
 public:
@@ -60,6 +69,9 @@ public:
 
   /// Visits every message of the chunks, in order.
   void read(std::span<const chunk> chunks, const visitor& visit) const;
+  /// The bytes sent before a position, and the first position with that many before it.
+  std::int64_t offset_of(const chunk& holder, position wanted) const;
+  position first_from_offset(const chunk& holder, std::int64_t wanted) const;
   /// Drops from the chunks the messages that are not to be kept, and returns how many.
   std::int64_t thin(std::span<const chunk> chunks, const std::function<bool(position)>& keep);
 

@@ -2,6 +2,10 @@
 
 #include "intake.hpp"
 
+#include <mailroom/log.hpp>
+
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace mailroom::sql {
@@ -111,6 +115,12 @@ private:
       if (next != rising.end() && *next == at)
         loaded.push_back({at, copies_.copy(item)});
     });
+    // Only dead letters are removed while they are owed.
+    if (loaded.size() < rising.size() && !holds_dead_letters(group_.spec.destination))
+      log::error(
+          fmt::format("{}/{}: {} unfinished messages have been deleted from mailroom_chunks, "
+                      "and are passed over; only a backup has them",
+                      group_.spec.destination, group_.spec.name, rising.size() - loaded.size()));
     return loaded;
   }
 

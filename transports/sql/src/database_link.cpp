@@ -17,10 +17,10 @@ public:
   void set_deadline(instant deadline) override { link_->set_deadline(deadline); }
 
   std::vector<refusal> publish(std::span<const publication* const> batch) override {
-    with_tables().begin(access::write);
-    auto refused = outbox::stash(*link_, batch);
-    link_->commit();
-    return refused;
+    return store_->room.publish(with_tables(), batch, [](session& link, room::batch sends) {
+      require_version(link);
+      return outbox::stash(link, sends);
+    });
   }
 
   std::vector<std::string> outbox_destinations() override {
@@ -82,6 +82,8 @@ private:
   bool has_tables() {
     if (!migrated_ && has_schema(*link_))
       with_tables();
+    else if (migrated_)
+      require_version(*link_);
     return migrated_;
   }
 

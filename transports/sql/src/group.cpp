@@ -1,5 +1,7 @@
 #include "group.hpp"
 
+#include "schema.hpp"
+
 #include <random>
 
 namespace mailroom::sql {
@@ -9,8 +11,8 @@ namespace {
 #define SELECT_GROUP                                                                               \
   "SELECT id, destination_id, next_position, next_special, next_slice, expired, "                  \
   "(SELECT d.next_position FROM mailroom_destinations d WHERE d.id = g.destination_id), "          \
-  "(SELECT d.special_end FROM mailroom_destinations d WHERE d.id = g.destination_id) "             \
-  "FROM mailroom_groups g "                                                                        \
+  "(SELECT d.special_end FROM mailroom_destinations d WHERE d.id = "                               \
+  "g.destination_id), " SCHEMA_VERSION " FROM mailroom_groups g "                                  \
   "WHERE destination_id = (SELECT d.id FROM mailroom_destinations d WHERE d.name = ?) "            \
   "AND name = ?"
 
@@ -18,6 +20,7 @@ std::optional<group_row> read_group(session& link, statement sql, std::string_vi
                                     std::string_view name) {
   std::optional<group_row> result;
   link.run(sql, {destination, name}, [&](const row& found) {
+    require_version(found.integer(8));
     result = {found.integer(0), found.integer(1), found.integer(2), found.integer(3),
               found.integer(4), found.integer(5), found.integer(6), found.integer(7)};
   });

@@ -1,7 +1,12 @@
 #include "inbox.hpp"
 
+#include "schema.hpp"
+
 #include <mailroom/detail/stable_hash.hpp>
 #include <mailroom/detail/varint.hpp>
+#include <mailroom/log.hpp>
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -38,25 +43,42 @@ std::uint32_t ending_of(std::string_view key) {
   return ending;
 }
 
+/// Empty if they are damaged.
+std::vector<entry> take_entries(std::string_view& bytes) {
+  constexpr std::uint64_t endings = 2 << 8 * ending_size;
+  std::vector<entry> entries;
+  entry next;
+  for (auto count = take_varint(bytes).value_or(0); count > 0; --count) {
+    const auto step = take_varint(bytes).value_or(0);
+    if (step >> 1 == 0 || next.ending + (step >> 1) >= endings)
+      return {};
+    next.ending += static_cast<std::uint32_t>(step >> 1);
+    if ((step & 1) != 0) {
+      next.holder = static_cast<std::int64_t>(take_varint(bytes).value_or(0));
+      next.until = static_cast<std::int64_t>(take_varint(bytes).value_or(0));
+    }
+    if (next.until <= 0 || next.until >= 1LL << 44)
+      return {};
+    entries.push_back(next);
+  }
+  return entries;
+}
+
 /// A row of `mailroom_inbox`: for each stem, its entries in order of ending.
 struct inbox_row {
   std::map<std::string, std::vector<entry>> stems;
   bool changed = false;
 
-  void unpack(std::string_view bytes) {
-    while (const auto stem = detail::take_sized(bytes)) {
-      auto& entries = stems[std::string{*stem}];
-      entry next;
-      for (auto count = take_varint(bytes).value_or(0); count > 0 && !bytes.empty(); --count) {
-        const auto step = take_varint(bytes).value_or(0);
-        next.ending += static_cast<std::uint32_t>(step >> 1);
-        if ((step & 1) != 0) {
-          next.holder = static_cast<std::int64_t>(take_varint(bytes).value_or(0));
-          next.until = static_cast<std::int64_t>(take_varint(bytes).value_or(0));
-        }
-        entries.push_back(next);
-      }
+  /// False if it is damaged. The stems before the damage are kept.
+  bool unpack(std::string_view bytes) {
+    while (!bytes.empty()) {
+      const auto stem = detail::take_sized(bytes);
+      auto entries = take_entries(bytes);
+      if (!stem || entries.empty())
+        return false;
+      stems[std::string{*stem}] = std::move(entries);
     }
+    return true;
   }
 
   /// Leaves out what has expired, and returns when the rest will have.
@@ -143,8 +165,16 @@ void lock_and_read(session& link, const store& shared, std::map<std::int64_t, in
     link.run_each(
         "INSERT INTO mailroom_inbox (id, expires_at, entries) VALUES (?, ?, ?){or_lock_id}",
         empty_rows);
-  link.run("SELECT id, entries FROM mailroom_inbox WHERE id {in_list}", {any_of{ids}},
-           [&](const row& found) { rows.at(found.integer(0)).unpack(found.bytes(1)); });
+  read_with_version(
+      link, VERSION_AND_ROWS("mailroom_inbox", "t.entries"), ids, [&](const row& found) {
+        auto& read = rows.at(found.integer(1));
+        read.changed = !read.unpack(found.bytes(2));
+        if (read.changed)
+          log::error(
+              fmt::format("the row of mailroom_inbox with id {} was damaged, so duplicates of "
+                          "the messages that it marked can be handled again",
+                          found.integer(1)));
+      });
 }
 
 void write(session& link, std::map<std::int64_t, inbox_row>& rows, std::int64_t now) {

@@ -1,6 +1,9 @@
 #include "intake.hpp"
 
 #include <mailroom/detail/stable_hash.hpp>
+#include <mailroom/log.hpp>
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
@@ -102,7 +105,59 @@ void chain_up(locked_group& group, position from, position end, std::span<const 
   row.next_special = std::max(row.next_special, row.next_position);
 }
 
+/// What the slice could have held: all that the group has taken up near it, and owes in no other.
+void owe_again(locked_group& group, const stored_slice& damaged) {
+  const auto& row = group.row;
+  const auto from = std::clamp<position>(damaged.first, 0, log_end);
+  const auto end = std::min(from + widest_slice, row.next_special);
+  std::vector<position> owed;
+  group.slices.collect_positions(from, end, owed);
+  std::ranges::sort(owed);
+
+  const auto chain = damaged.content.chain;
+  sorter sorted{group, chain != unordered_chain};
+  for (auto next = from; next < end;) {
+    const auto chunks = group.log.chunks(next, end, one_step);
+    next = chunks.empty() ? end : chunks.back().last + 1;
+    group.log.read(chunks, [&](position at, record item) {
+      if (at >= from && at < end && (item.is_special() || at < row.next_position) &&
+          item.is_for(group.spec.name) && !std::ranges::binary_search(owed, at) &&
+          (chain == unordered_chain || chain == chain_of(item.key())))
+        sorted.add(at, item);
+    });
+  }
+  sorted.store();
+}
+
 } // namespace
+
+bool mend_slices(locked_group& group) {
+  auto all = group.slices.take_damaged();
+  if (all.empty())
+    return false;
+  for (const auto& damaged : all)
+    group.slices.erase(damaged.content.id);
+  group.slices.flush();
+  // First those that still tell their messages, which the others then leave out.
+  std::ranges::partition(all, [](const auto& next) { return !next.content.positions.empty(); });
+  for (const auto& damaged : all) {
+    auto mended = damaged.content;
+    log::error(fmt::format("{}/{}: the row of mailroom_slices with id {} was damaged, so the "
+                           "messages that it could have held are delivered again",
+                           group.spec.destination, group.spec.name, mended.id));
+    if (mended.positions.empty()) {
+      owe_again(group, damaged);
+    } else {
+      mended.state = mended.keyed() ? slice_state::behind : slice_state::ready;
+      mended.due_at = 0;
+      group.slices.add(std::move(mended));
+    }
+    if (damaged.content.keyed())
+      group.slices.free_if_headless(damaged.content.chain);
+    group.slices.flush();
+  }
+  return true;
+}
 
 bool take_in_specials(locked_group& group) {
   auto& row = group.row;

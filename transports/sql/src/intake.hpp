@@ -18,4 +18,8 @@ adoption adopt_unordered(locked_group& group);
 /// For an ordered listener: puts the next stretch of the log into the chains of its keys.
 void take_in_ordered(locked_group& group);
 
+/// Puts sound slices in the place of the damaged ones that were met. Where a row no longer tells
+/// which messages it held, the group owes all that it could have. False if there were none.
+bool mend_slices(locked_group& group);
+
 } // namespace mailroom::sql

@@ -2,10 +2,15 @@
 
 #include "schema.hpp"
 
+#include <mailroom/detail/damage.hpp>
 #include <mailroom/detail/stable_hash.hpp>
 #include <mailroom/detail/varint.hpp>
+#include <mailroom/log.hpp>
+
+#include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 
 namespace mailroom::sql {
 namespace {
@@ -32,13 +37,28 @@ struct kv_row {
   std::map<std::string, kv_entry> entries;
   bool is_stored = false;
 
-  void unpack(std::string_view bytes) {
+  bool is_damaged = false; // Every key with its hash then reads as damaged, until one is written.
+  std::int64_t expires_at = 0;
+
+  void unpack(std::int64_t id, std::string_view bytes) {
     is_stored = true;
-    while (const auto key = detail::take_sized(bytes)) {
+    // An empty row that expires at 0 is one that was made to be locked.
+    is_damaged = bytes.empty() && expires_at != 0;
+    while (!bytes.empty() && !is_damaged) {
+      const auto key = detail::take_sized(bytes).value_or("");
       const auto end = static_cast<std::int64_t>(detail::take_varint(bytes).value_or(0));
-      entries[std::string{*key}] = {std::string{detail::take_sized(bytes).value_or("")},
-                                    timestamp{duration{end}}};
+      const auto value = detail::take_sized(bytes);
+      const auto gap = key.find(' ');
+      is_damaged = !value || gap == std::string_view::npos ||
+                   id_of(key.substr(0, gap), key.substr(gap + 1)) != id;
+      entries[std::string{key}] = {std::string{value.value_or("")}, timestamp{duration{end}}};
     }
+    if (is_damaged)
+      entries.clear();
+  }
+
+  bool is_changed() const {
+    return std::ranges::any_of(entries, [](const auto& one) { return one.second.changed; });
   }
 
   /// Returns when the first of them expires.
@@ -63,7 +83,11 @@ public:
 
   void want(std::int64_t id) { rows_.try_emplace(id); }
   kv_entry& at(std::string_view space, std::string_view key) {
-    return rows_.at(id_of(space, key)).entries[full_key(space, key)];
+    auto& holder = rows_.at(id_of(space, key));
+    const auto [entry, is_new] = holder.entries.try_emplace(full_key(space, key));
+    if (is_new && holder.is_damaged)
+      entry->second.value = detail::damaged_value;
+    return entry->second;
   }
 
   /// In the order of their ids, as everywhere. Only a row that exists can be locked.
@@ -80,15 +104,38 @@ public:
     ids.reserve(rows_.size());
     for (const auto& [id, unread] : rows_)
       ids.push_back(id);
-    link_.run("SELECT id, entries FROM mailroom_kv WHERE id {in_list}", {any_of{ids}},
-              [&](const row& found) { rows_.at(found.integer(0)).unpack(found.bytes(1)); });
+    read_with_version(link_, VERSION_AND_ROWS("mailroom_kv", "t.expires_at, t.entries"), ids,
+                      [&](const row& found) {
+                        auto& read = rows_.at(found.integer(1));
+                        read.expires_at = found.integer(2);
+                        read.unpack(found.integer(1), found.bytes(3));
+                      });
   }
 
-  void erase_if(const std::function<bool(const std::string&, const kv_entry&)>& unwanted) {
-    for (auto& [id, next] : rows_)
+  /// Erases all of a space, which for a damaged row goes by its id.
+  void clear(std::string_view space) {
+    const auto start = full_key(space);
+    for (auto& [id, next] : rows_) {
+      if (next.is_damaged && id / ids_a_space == first_id(space) / ids_a_space)
+        next = {.is_stored = true};
       for (auto& [key, entry] : next.entries)
-        if (unwanted(key, entry))
+        if (key.starts_with(start))
           entry = {.changed = true};
+    }
+  }
+
+  /// Each row that was due is written again or deleted, so none is met twice.
+  void drop_expired(std::int64_t now) {
+    for (auto& [id, next] : rows_) {
+      if (next.expires_at > now)
+        continue;
+      next.is_damaged = false;
+      for (auto& [key, entry] : next.entries) {
+        if (entry.expires_at.time_since_epoch().count() <= now)
+          entry.value.reset();
+        entry.changed = true;
+      }
+    }
   }
 
   void write() {
@@ -98,12 +145,17 @@ public:
     std::vector<value> updated;
     std::vector<value> added;
     for (const auto& [id, next] : rows_) {
+      if (next.is_damaged && !next.is_changed())
+        continue;
+      if (next.is_damaged)
+        log::error(
+            fmt::format("the row of mailroom_kv with id {} was damaged, and is replaced", id));
       auto& bytes = packed.emplace_back();
       const auto expires_at = next.pack(bytes);
       if (bytes.empty()) {
         if (next.is_stored)
           emptied.push_back(id);
-      } else if (std::ranges::any_of(next.entries, [](auto& one) { return one.second.changed; })) {
+      } else if (next.is_changed()) {
         auto& rows = next.is_stored ? updated : added;
         rows.insert(rows.end(), {expires_at, blob{bytes}, id});
       }
@@ -117,6 +169,17 @@ private:
   session& link_;
   std::map<std::int64_t, kv_row> rows_;
 };
+
+/// With the entry missing or damaged, the numbers go on from the pushes that are still kept.
+std::int64_t push_number(session& link, const kv_entry& last) {
+  const auto digits = last.value.value_or("").substr(0, 18);
+  std::int64_t number = 0;
+  std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  if (number <= 0)
+    link.run("SELECT MAX(id) FROM mailroom_pushes", {},
+             [&](const row& found) { number = found.integer(0); });
+  return number;
+}
 
 bool only_reads(const kv_operation& next) {
   return next.action == kv_action::none ||
@@ -139,9 +202,7 @@ public:
     const timestamp now{duration{link_->now()}};
     for (auto& next : batch) {
       if (next.action == kv_action::clear)
-        rows.erase_if([start = full_key(next.space)](const std::string& key, const kv_entry&) {
-          return key.starts_with(start);
-        });
+        rows.clear(next.space);
       else
         apply(next, now, [&](auto key) -> kv_entry& { return rows.at(next.space, key); });
     }
@@ -153,6 +214,7 @@ public:
   }
 
   bool tidy() override {
+    require_version(*link_);
     const auto now = link_->now();
     kv_rows rows{*link_};
     std::int64_t expired = 0;
@@ -172,9 +234,7 @@ public:
 
     begin_with(rows);
     rows.read();
-    rows.erase_if([now](const std::string&, const kv_entry& entry) {
-      return entry.expires_at.time_since_epoch().count() <= now;
-    });
+    rows.drop_expired(now);
     rows.write();
     link_->run("DELETE FROM mailroom_pushes WHERE id {in_list}", {any_of{pushes}});
     link_->commit();
@@ -240,7 +300,7 @@ private:
       if (!next.applied || !next.push)
         continue;
       auto& last = rows.at(own_space, last_push_key);
-      const std::int64_t position = std::stoll(last.value.value_or("0")) + 1;
+      const std::int64_t position = push_number(*link_, last) + 1;
       last = {.value = std::to_string(position), .changed = true};
       pushes.insert(pushes.end(),
                     {position, now + pushes_kept_ms, blob{next.space}, blob{*next.push}});
@@ -263,7 +323,7 @@ std::int64_t last_push(session& link) {
   kv_rows rows{link};
   rows.want(id_of(own_space, last_push_key));
   rows.read();
-  return std::stoll(rows.at(own_space, last_push_key).value.value_or("0"));
+  return push_number(link, rows.at(own_space, last_push_key));
 }
 
 std::unique_ptr<kv_link> open_kv_link(std::shared_ptr<store> shared, instant deadline) {

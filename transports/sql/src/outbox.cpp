@@ -1,5 +1,11 @@
 #include "outbox.hpp"
 
+#include "schema.hpp"
+
+#include <mailroom/detail/damage.hpp>
+
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace mailroom::sql::outbox {
@@ -15,8 +21,10 @@ constexpr std::int64_t bytes_a_batch = 4 << 20;
 bool take_lease(session& link, std::string_view destination, std::int64_t holder, duration lease) {
   std::optional<bool> free;
   while (!free) {
-    link.run("SELECT holder, held_until FROM mailroom_outbox_leases WHERE name = ?{for_update}",
+    link.run("SELECT holder, held_until, " SCHEMA_VERSION
+             " FROM mailroom_outbox_leases WHERE name = ?{for_update}",
              {destination}, [&, now = link.now()](const row& found) {
+               require_version(found.integer(2));
                free = found.integer(0) == holder || found.integer(1) <= now;
              });
     if (!free)
@@ -39,6 +47,20 @@ std::int64_t batch_size(session& link, std::string_view destination) {
              bytes += found.integer(0);
            });
   return rows;
+}
+
+message unpack_row(const row& found, message_builder& copies) {
+  const auto bytes = found.bytes(2);
+  auto rest = bytes;
+  if (const auto ours = record::take(rest); ours && rest.empty() && found.integer(1) == 1)
+    return copies.copy(*ours);
+  header_map headers;
+  detail::mark_damaged(headers,
+                       fmt::format("outbox row {} is marked as packed, and holds no record "
+                                   "that this release reads; the payload is its bytes",
+                                   found.integer(0)));
+  return copies.build(
+      {.id = fmt::format("outbox-{}", found.integer(0)), .payload = bytes, .headers = &headers});
 }
 
 } // namespace
@@ -102,16 +124,15 @@ std::vector<transports::outbox_row> claim(session& link, const std::string& dest
              "ORDER BY destination, id LIMIT ?",
              {destination, destination, batch_size(link, destination)}, [&](const row& found) {
                auto& added = rows.emplace_back(transports::outbox_row{found.integer(0)});
-               auto payload = found.bytes(2);
-               if (const auto ours = found.integer(1) != 0 ? record::take(payload) : std::nullopt)
-                 added.packed = copies.copy(*ours);
+               if (found.integer(1) != 0)
+                 added.packed = unpack_row(found, copies);
                else
                  added = {added.id,
                           {},
                           std::string{found.bytes(3)},
                           std::string{found.bytes(4)},
                           std::string{found.bytes(5)},
-                          std::string{payload}};
+                          std::string{found.bytes(2)}};
              });
   }
   if (rows.empty())

@@ -38,10 +38,7 @@ taken_range find_taken(session& link, std::int64_t destination, bool temporary_r
 
 std::int64_t offset_of(position at, const chunk_log& log, const destination_row& destination) {
   const auto found = log.chunks(at, log_end, {1, 1});
-  if (found.empty())
-    return destination.next_offset;
-  const auto& holder = found.front();
-  return holder.offset + holder.size * std::max<position>(at - holder.first, 0) / holder.count();
+  return found.empty() ? destination.next_offset : log.offset_of(found.front(), at);
 }
 
 } // namespace
@@ -93,8 +90,7 @@ bool retention::trim(session& link, const std::string& name) const {
   const auto past_limits_to = [&](const chunk& next) {
     if (now - next.stored_at >= terms.keep_for.count())
       return std::min(next.last + 1, taken.end);
-    const auto excess = std::clamp<std::int64_t>(oldest_offset - next.offset, 0, next.size);
-    const auto by_size = next.first + (excess * next.count() + next.size - 1) / next.size;
+    const auto by_size = log.first_from_offset(next, oldest_offset);
     return std::min({std::max(by_size, oldest_position), next.last + 1, taken.end});
   };
 

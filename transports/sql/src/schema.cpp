@@ -14,8 +14,8 @@ struct step {
   statement sql;
 };
 
-// A released step never changes: add steps with the next version. docs/architecture.md explains
-// the tables.
+// A released step never changes: add steps with the next version. docs/formats.md explains the
+// tables, and which changes need no new version.
 constexpr std::array steps{
     step{1, "CREATE TABLE mailroom_schema (version BIGINT NOT NULL PRIMARY KEY){table}"},
     step{1, R"(CREATE TABLE mailroom_destinations (
@@ -118,15 +118,23 @@ constexpr std::array steps{
 
 constexpr std::int64_t newest = steps.back().version;
 
-std::int64_t readable_version(session& link, const std::string& database_name) {
-  std::int64_t version = 0;
-  if (has_schema(link))
-    link.run("SELECT MAX(version) FROM mailroom_schema", {},
-             [&](const row& found) { version = found.integer(0); });
+void refuse_if_later(std::int64_t version, std::string_view database_name) {
   if (version > newest)
     throw needs_repair{fmt::format("{} has schema version {}, and this release of mailroom reads "
                                    "up to version {}; upgrade this program",
                                    database_name, version, newest)};
+}
+
+std::int64_t stored_version(session& link) {
+  std::int64_t version = 0;
+  link.run("SELECT MAX(version) FROM mailroom_schema", {},
+           [&](const row& found) { version = found.integer(0); });
+  return version;
+}
+
+std::int64_t readable_version(session& link, const std::string& database_name) {
+  const auto version = has_schema(link) ? stored_version(link) : 0;
+  refuse_if_later(version, database_name);
   return version;
 }
 
@@ -136,6 +144,27 @@ bool has_schema(session& link) {
   bool exists = false;
   link.run("{has_schema}", {}, [&](const row&) { exists = true; });
   return exists;
+}
+
+void require_version(std::int64_t found) {
+  refuse_if_later(found, "the database");
+  if (found < newest)
+    throw unavailable{"the database's schema has gone back a version; run `mailroom migrate`"};
+}
+
+void require_version(session& link) {
+  require_version(stored_version(link));
+}
+
+void read_with_version(session& link, statement sql, std::span<const std::int64_t> ids,
+                       const row_reader& reader) {
+  std::int64_t version = ids.empty() ? newest : 0;
+  link.run(sql, {any_of{ids}}, [&](const row& found) {
+    version = std::max(version, found.integer(0));
+    if (found.integer(0) == newest && found.integer(1) != -1)
+      reader(found);
+  });
+  require_version(version);
 }
 
 void migrate(session& link, const database& engine) {

@@ -10,9 +10,7 @@ namespace {
 // The stored urgency is this less the priority, so that one ascending index gives the order.
 constexpr int top_priority = 9;
 
-#define SELECT_SLICES                                                                              \
-  "SELECT id, state, urgency, first_position, key_chain, due_at, attempt, lapses, deaths, "        \
-  "positions, messages FROM mailroom_slices WHERE group_id = ? AND "
+#define SELECT_SLICES "SELECT " SLICE_COLUMNS " FROM mailroom_slices WHERE group_id = ? AND "
 
 /// Runs of consecutive positions: for each, the gap before it and its length.
 std::string pack(std::span<const position> positions) {
@@ -28,32 +26,31 @@ std::string pack(std::span<const position> positions) {
   return bytes;
 }
 
-/// Only the last `count` are still owed.
-void unpack(position first, std::string_view bytes, std::int64_t count,
-            std::vector<position>& positions) {
-  const auto before = std::ssize(positions);
-  auto at = first;
-  while (const auto gap = detail::take_varint(bytes)) {
-    at += static_cast<position>(std::min<std::uint64_t>(*gap, widest_slice));
-    for (auto run = detail::take_varint(bytes).value_or(0); run > 0 && at - first < widest_slice;
-         --run)
+/// Only the last `count` are still owed. Empty if the row is damaged.
+std::vector<position> unpack(position first, std::string_view bytes, std::int64_t count) {
+  constexpr auto widest = static_cast<std::uint64_t>(widest_slice);
+  if (first < 0 || first >= log_end || !bytes.starts_with('\0'))
+    return {};
+  std::vector<position> positions;
+  for (auto at = first; !bytes.empty();) {
+    const auto gap = detail::take_varint(bytes).value_or(widest);
+    auto run = detail::take_varint(bytes).value_or(0);
+    if (gap >= widest || run == 0 || run > widest || at - first + gap + run > widest)
+      return {};
+    for (at += static_cast<position>(gap); run > 0; --run)
       positions.push_back(at++);
   }
-  const auto added = std::ssize(positions) - before;
-  const auto start = positions.begin() + before;
-  positions.erase(start, start + std::clamp<std::int64_t>(added - count, 0, added));
+  if (count < 1 || count > std::ssize(positions))
+    return {};
+  positions.erase(positions.begin(), positions.end() - count);
+  return positions;
 }
 
-slice read_slice(const row& found) {
-  const auto small = [&](int column) { return static_cast<int>(found.integer(column)); };
-  slice read{.id = found.integer(0),
-             .state = static_cast<slice_state>(found.integer(1)),
-             .priority = top_priority - small(2),
-             .chain = found.integer(4),
-             .due_at = found.integer(5),
-             .history = {small(6), small(7), small(8)}};
-  unpack(found.integer(3), found.bytes(9), found.integer(10), read.positions);
-  return read;
+bool has_sound_state(const slice& read) {
+  if (read.state == slice_state::waiting || read.leased())
+    return read.due_at > 0;
+  return read.due_at == 0 &&
+         (read.state == slice_state::ready || (read.state == slice_state::behind && read.keyed()));
 }
 
 std::vector<value> paired_with(std::int64_t group, std::span<const std::int64_t> numbers) {
@@ -66,10 +63,38 @@ std::vector<value> paired_with(std::int64_t group, std::span<const std::int64_t>
 
 } // namespace
 
+stored_slice::stored_slice(const row& found) : first{found.integer(3)} {
+  const auto within = [&](int column, int least, int most = std::numeric_limits<int>::max()) {
+    return static_cast<int>(std::clamp<std::int64_t>(found.integer(column), least, most));
+  };
+  content = {.id = found.integer(0),
+             .state = static_cast<slice_state>(found.integer(1)),
+             .priority = top_priority - within(2, 0, top_priority),
+             .chain = found.integer(4),
+             .due_at = found.integer(5),
+             .history = {within(6, 1), within(7, 0), within(8, 0)},
+             .positions = unpack(first, found.bytes(9), found.integer(10))};
+  is_sound = !content.positions.empty() && has_sound_state(content) &&
+             top_priority - content.priority == found.integer(2);
+}
+
+std::optional<slice> slice_table::sound_one(const row& found) {
+  stored_slice read{found};
+  if (read.is_sound)
+    return std::move(read.content);
+  if (std::ranges::none_of(damaged_,
+                           [&](const auto& known) { return known.content.id == read.content.id; }))
+    damaged_.push_back(std::move(read));
+  return std::nullopt;
+}
+
 std::vector<slice> slice_table::select(statement sql, std::initializer_list<value> parameters) {
   write(false);
   std::vector<slice> found;
-  link_.run(sql, parameters, [&](const row& next) { found.push_back(read_slice(next)); });
+  link_.run(sql, parameters, [&](const row& next) {
+    if (auto sound = sound_one(next))
+      found.push_back(std::move(*sound));
+  });
   return found;
 }
 
@@ -83,9 +108,10 @@ std::vector<slice> slice_table::ready(std::size_t messages) {
   std::size_t leasable = 0;
   link_.run(SELECT_SLICES "state = 0 ORDER BY urgency, first_position LIMIT ?",
             {group_, static_cast<std::int64_t>(messages)}, [&](const row& next) {
-              if (leasable >= messages)
+              auto sound = leasable < messages ? sound_one(next) : std::nullopt;
+              if (!sound)
                 return;
-              const auto& added = found.emplace_back(read_slice(next));
+              const auto& added = found.emplace_back(std::move(*sound));
               leasable += added.keyed() ? 1 : added.positions.size();
             });
   for (const auto& [id, next] : unwritten_heads_)
@@ -110,13 +136,27 @@ std::set<std::int64_t> slice_table::chains_in_use(std::span<const std::int64_t> 
   return used;
 }
 
+void slice_table::free_if_headless(std::int64_t chain) {
+  flush();
+  bool has_head = false;
+  link_.run("SELECT id FROM mailroom_slices WHERE group_id = ? AND key_chain = ? "
+            "AND state + 0 <> 4 ORDER BY first_position LIMIT 1",
+            {group_, chain}, [&](const row&) { has_head = true; });
+  if (!has_head)
+    ended_chains_.push_back(chain);
+}
+
 void slice_table::collect_positions(position from, position end, std::vector<position>& owed) {
   // Naming every state and urgency lets the index of ready slices serve.
   link_.run("SELECT first_position, positions, messages FROM mailroom_slices WHERE group_id = ? "
             "AND state IN (0, 1, 2, 3, 4) AND urgency IN (0, 1, 2, 3, 4, 5, 6, 7, 8, 9) "
             "AND first_position > ? AND first_position < ?",
             {group_, from - widest_slice, end}, [&](const row& next) {
-              unpack(next.integer(0), next.bytes(1), next.integer(2), owed);
+              const auto first = next.integer(0);
+              const auto positions = unpack(first, next.bytes(1), next.integer(2));
+              owed.insert(owed.end(), positions.begin(), positions.end());
+              for (auto at = first; positions.empty() && at < first + widest_slice; ++at)
+                owed.push_back(at);
             });
 }
 

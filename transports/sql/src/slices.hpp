@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <utility>
 
 namespace mailroom::sql {
 
@@ -48,6 +49,19 @@ struct slice {
   }
 };
 
+#define SLICE_COLUMNS                                                                              \
+  "id, state, urgency, first_position, key_chain, due_at, attempt, lapses, deaths, positions, "    \
+  "messages"
+
+/// A row that starts with those columns, which someone else may have damaged.
+struct stored_slice {
+  explicit stored_slice(const row& found);
+
+  slice content; // With no positions if those are damaged.
+  position first;
+  bool is_sound;
+};
+
 /// The slices of one group, whose row the caller has locked. Writes are gathered, and go out
 /// together before the next read or at flush().
 class slice_table {
@@ -60,7 +74,11 @@ public:
   std::vector<slice> ready(std::size_t messages);
   std::vector<slice> unordered(std::int64_t limit);
   std::set<std::int64_t> chains_in_use(std::span<const std::int64_t> chains);
-  /// Adds to `owed` at least those in [from, end).
+  /// Those rows that are damaged, which all the reads above leave out and note.
+  std::vector<stored_slice> take_damaged() { return std::exchange(damaged_, {}); }
+  /// Lets the first slice of a chain through, if none of them has its turn.
+  void free_if_headless(std::int64_t chain);
+  /// Adds to `owed` at least those in [from, end), and all that a damaged row could mean.
   void collect_positions(position from, position end, std::vector<position>& owed);
 
   /// Stores it under a new id, which it returns.
@@ -81,6 +99,7 @@ public:
 
 private:
   std::vector<slice> select(statement sql, std::initializer_list<value> parameters);
+  std::optional<slice> sound_one(const row& found);
   void store(slice row);
   void write(bool all);
 
@@ -89,6 +108,7 @@ private:
   std::int64_t next_id_;
   std::vector<std::int64_t> erased_;
   std::vector<slice> stored_;
+  std::vector<stored_slice> damaged_;
   // Ready heads of keys. The claim in the same exchange usually takes them, saving a write each.
   struct unwritten_head {
     slice head;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "poller.hpp"
+#include "room.hpp"
 
 namespace mailroom::sql {
 
@@ -17,6 +18,7 @@ struct store {
   duration claim_time;
   duration mark_time;
   poller::local_sends sends;
+  sql::room room;
 };
 
 } // namespace mailroom::sql

@@ -1,7 +1,9 @@
+#include "audit.hpp"
 #include "claim.hpp"
 #include "database_link.hpp"
 #include "due.hpp"
 #include "inspect.hpp"
+#include "intake.hpp"
 #include "kv.hpp"
 #include "outbox.hpp"
 #include "publish.hpp"
@@ -60,9 +62,7 @@ public:
   }
 
   std::vector<refusal> publish(std::span<const publication* const> batch) override {
-    link_->begin(access::write);
-    auto refused = sql::publish(*link_, batch);
-    link_->commit();
+    auto refused = store_->room.publish(*link_, batch, sql::publish);
     store_->sends.note();
     return refused;
   }
@@ -78,6 +78,8 @@ public:
   }
 
   upkeep maintain() override {
+    require_version(*link_);
+    audit_.step(*link_);
     auto result = move_due(*link_, terms_.lease);
     if (retention_.step(*link_))
       result.next_due = duration::zero();
@@ -110,6 +112,7 @@ public:
 
   std::vector<destination_status> inspect(std::string_view only) override {
     link_->begin(access::read);
+    require_version(*link_);
     auto all = sql::inspect(*link_, only);
     link_->commit();
     return all;
@@ -121,6 +124,7 @@ private:
     locked_group group{*link_, spec, terms_.lease};
     settle(group, request, reply);
     claim(group, request, reply);
+    reply.more = mend_slices(group) || reply.more;
     group.save();
 
     if (const auto due = group.slices.earliest_due())
@@ -147,6 +151,7 @@ private:
   std::optional<poller> poller_; // Before the session, whose locks must not wait for its thread.
   std::unique_ptr<session> link_;
   retention retention_{terms_};
+  audit audit_{terms_.lease};
 };
 
 class sql_transport final : public transport, transports::database, kv_store {

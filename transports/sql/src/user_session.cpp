@@ -30,7 +30,16 @@ public:
   }
 
   void set_deadline(instant deadline) override { link_->set_deadline(deadline); }
-  void begin() override { link_->begin(access::user); }
+
+  void begin() override {
+    // Not each time, for the round trip. All but an outbox row looks again as it is written.
+    if (steady_now() - version_seen_at_ >= std::chrono::seconds{1}) {
+      require_version(*link_);
+      version_seen_at_ = steady_now();
+    }
+    link_->begin(access::user);
+  }
+
   void rollback() override { link_->rollback(); }
   native_handle native() override { return link_->native(); }
 
@@ -66,6 +75,7 @@ public:
 
   std::map<std::string, std::string, std::less<>> load_steps(const step_owner& owner) override {
     std::map<std::string, std::string, std::less<>> steps;
+    require_version(*link_);
     link_->run("SELECT name, result FROM mailroom_steps " OF_OWNER " AND expires_at > ?",
                {owner.destination, owner.group, blob{owner.subject}, link_->now()},
                [&](const row& found) { steps.emplace(found.bytes(0), found.bytes(1)); });
@@ -105,15 +115,18 @@ private:
                {destination, group, blob{subject}, blob{step.name}, writer,
                 now + std::max(unfinished_step_time, store_->mark_time).count(), blob{step.value}});
     bool ours = false;
-    link_->run("SELECT writer FROM mailroom_steps " OF_OWNER " AND name = ?",
-               {destination, group, blob{subject}, blob{step.name}},
-               [&](const row& found) { ours = found.integer(0) == writer; });
+    link_->run("SELECT writer, " SCHEMA_VERSION " FROM mailroom_steps " OF_OWNER " AND name = ?",
+               {destination, group, blob{subject}, blob{step.name}}, [&](const row& found) {
+                 require_version(found.integer(1));
+                 ours = found.integer(0) == writer;
+               });
     return ours;
   }
 
   std::shared_ptr<store> store_;
   std::unique_ptr<session> link_;
   std::random_device entropy_;
+  instant version_seen_at_ = steady_now();
 };
 
 } // namespace
