@@ -25,7 +25,7 @@ TEST_CASE("a send waits for a replica") {
   CHECK_NOTHROW(waiting.get());
 }
 
-TEST_CASE("a primary that has lost its replica takes sends only if it appends") {
+TEST_CASE("a primary that has lost its replica takes no sends until it is told to") {
   const bool appends = GENERATE(true, false);
   const instance primary{{appends ? "appendonly yes" : "appendonly no"}};
   const instance replica;
@@ -35,11 +35,15 @@ TEST_CASE("a primary that has lost its replica takes sends only if it appends") 
   sender.send(box.orders, "before");
   replica.cli({"REPLICAOF", "NO", "ONE"});
   primary.await_report({"INFO", "replication"}, "connected_slaves:0");
+  CHECK_THROWS_WITH(sender.send(box.orders, "alone"), Contains("no replica"));
   if (appends) {
-    CHECK_NOTHROW(sender.send(box.orders, "alone"));
+    // The replica may have been promoted by hand, which an app that starts now must know too.
+    app later{box.with({{"messaging.timeout", "2s"}})};
+    CHECK_THROWS_WITH(later.send(box.orders, "alone"), Contains("mailroom:1:replicated"));
+    primary.cli({"DEL", "mailroom:1:replicated"});
+    send_once_repaired(sender, box.orders, "alone");
     return;
   }
-  CHECK_THROWS_WITH(sender.send(box.orders, "alone"), Contains("no replica"));
 
   recorder seen;
   app late{box.with()};

@@ -82,7 +82,25 @@ replies client::run(const request& only) {
   return answers;
 }
 
+/// A later release whose keys this one must leave alone says so in a key, and waits for us to look.
+void client::check_version() {
+  const auto now = steady_now();
+  if (now < check_version_at_)
+    return;
+  check_version_at_ = now + 1s;
+  const std::string key = "mailroom:version";
+  const auto answer = run(request{key}.command({"GET", key}));
+  if (const auto& found = answer.each[0]; !found.is_nil() && found.text != "1") {
+    check_version_at_ = {};
+    throw needs_repair{
+        fmt::format("{} has format version {:.20} in the key {}, and this release of "
+                    "mailroom reads up to version 1; upgrade this program",
+                    holder_of(key), found.text, key)};
+  }
+}
+
 std::vector<replies> client::run(std::span<const request> requests) {
+  check_version();
   std::vector<replies> all(requests.size());
   std::vector<errand> errands;
   errands.reserve(requests.size());

@@ -31,6 +31,8 @@ private:
 
   client(server& whole, bool accepts_loss, instant deadline, node entrance);
 
+  void check_version();
+
   node& node_at(const address& at);
   void send(pipeline& batch);
   void send(const errand& next, link& to) const;
@@ -43,6 +45,7 @@ private:
   bool is_cluster_;
   slot_map slots_;
   std::map<address, node> nodes_;
+  instant check_version_at_{};
 };
 
 } // namespace mailroom::redis

@@ -28,6 +28,8 @@ public:
   void await(node& target, safeguards wanted, instant deadline) const;
 
 private:
+  void recall_replicas(node& target, instant deadline) const;
+  int replicas_needed(const node& target) const;
   int replicas_wanted(node& target, instant deadline) const;
   void await_replicas(node& target, int wanted, const reply& answer, instant deadline) const;
   bool must_replicate(node& target, duration stale_after, instant deadline) const;

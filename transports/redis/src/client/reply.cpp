@@ -16,7 +16,7 @@ struct known_error {
   std::string_view way_out;
 };
 
-constexpr std::array<known_error, 15> known_errors{{
+constexpr std::array<known_error, 16> known_errors{{
     {"LOADING ", true, "wait until it has started"},
     {"READONLY ", true, "wait for the failover to end, or name the primary"},
     {"MASTERDOWN ", true, "wait for the failover to end, or name the primary"},
@@ -30,7 +30,8 @@ constexpr std::array<known_error, 15> known_errors{{
     {"NOPERM ", false, "widen the user's ACL"},
     {"OOM ", false, "let listeners drain it, or raise its maxmemory"},
     {"WRONGTYPE ", false, "rename or delete that key, or use another name or database number"},
-    {"MISCONF ", false, "check its disk"},
+    {"MISCONF ", false, "check its disk, and free some space if it is full"},
+    {"DAMAGED ", false, "start a listener, which repairs it"},
     {"DENIED ", false, "give it a password"},
 }};
 
@@ -56,6 +57,10 @@ const reply& reply::operator[](std::size_t index) const {
 
 bool is_passing(const reply& error) {
   return look_up(error).passes;
+}
+
+bool is_damage(const reply& error) {
+  return error.code() == "WRONGTYPE" || error.code() == "DAMAGED";
 }
 
 std::string explain(const reply& error, std::string_view server) {

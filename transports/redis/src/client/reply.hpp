@@ -36,6 +36,8 @@ struct replies {
 
 /// Whether an error ends without anyone's help.
 bool is_passing(const reply& error);
+/// Whether an error comes of what some key holds.
+bool is_damage(const reply& error);
 /// The cause and the way out. `server` says who answered.
 std::string explain(const reply& error, std::string_view server);
 /// Throws `unavailable` or `needs_repair` for an error, and otherwise returns its argument.

@@ -73,7 +73,8 @@ void sentinels::ask(link& sentinel, instant deadline) {
   }
   // Cut off from its peers, a Sentinel cannot tell a dead replica from one that they promote.
   const bool cut_off = answers.each[1].code() == "NOQUORUM";
-  could_fail_over_ = cut_off ? !replicas.empty() : std::ranges::any_of(replicas, is_alive);
+  heirs_ =
+      static_cast<int>(cut_off ? std::ssize(replicas) : std::ranges::count_if(replicas, is_alive));
 }
 
 instant sentinels::in_doubt_until(const address& primary, int replicas) {

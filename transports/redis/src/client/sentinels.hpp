@@ -21,9 +21,9 @@ public:
 
   primary find(const std::stop_token& stop, instant deadline);
 
-  /// Whether some other server could be promoted, and so must have a write before it is safe.
-  /// A primary that is being replaced has no replica left, and does not know why.
-  bool could_fail_over() const { return could_fail_over_; }
+  /// How many servers could be promoted, and so must have a write before it is safe. A primary
+  /// that is being replaced has no replica left, and does not know why.
+  int heirs() const { return heirs_; }
 
   /// Takes the number of replicas that the primary now has. One that has left may have been
   /// promoted, and until the time given the Sentinels may not yet say so.
@@ -36,7 +36,7 @@ private:
 
   const dialer& dial_;
   host_list hosts_;
-  std::atomic<bool> could_fail_over_ = false;
+  std::atomic<int> heirs_ = 0;
   std::mutex mutex_;
   address primary_;
   std::stop_source deposed_;

@@ -16,12 +16,18 @@ std::string_view info_field(std::string_view info, std::string_view name) {
 
 namespace {
 
+int occurrences(std::string_view part, std::string_view text) {
+  int count = 0;
+  for (auto at = text.find(part); at != std::string_view::npos; at = text.find(part, at + 1))
+    ++count;
+  return count;
+}
+
 /// A primary that is cut off only suspects its replicas (`fail?`); `fail` takes a majority.
-bool has_living_replica(link& to, instant deadline) {
+int living_replicas(link& to, instant deadline) {
   const std::string own_id{to.call({"CLUSTER", "MYID"}, deadline).text};
   const auto nodes = to.call({"CLUSTER", "NODES"}, deadline).text;
-  return nodes.find("slave " + own_id) != std::string_view::npos ||
-         nodes.find("slave,fail? " + own_id) != std::string_view::npos;
+  return occurrences("slave " + own_id, nodes) + occurrences("slave,fail? " + own_id, nodes);
 }
 
 } // namespace
@@ -36,12 +42,12 @@ server_facts::server_facts(link& to, instant deadline) {
   is_cluster = value_of("cluster_enabled") == "1";
   is_primary = value_of("role") == "master";
   appends = value_of("aof_enabled") == "1";
-  constexpr std::string_view in_step = ",state=online";
-  for (auto at = info.find(in_step); at != std::string_view::npos; at = info.find(in_step, at + 1))
-    ++replicas;
+  // A client that only copies the data, as for a backup, has no port.
+  replicas = occurrences(",state=online", info) - occurrences(",port=0,state=online", info);
   had_replica = replicas > 0 || value_of("repl_backlog_active") == "1";
   eviction_policy = value_of("maxmemory_policy");
-  has_heir = is_cluster && is_primary && (replicas > 0 || has_living_replica(to, deadline));
+  run_id = value_of("run_id");
+  heirs = is_cluster && is_primary ? living_replicas(to, deadline) : 0;
 }
 
 server::server(const url& location) : dial_{location}, hosts_{dial_.hosts()} {

@@ -19,7 +19,8 @@ struct server_facts {
   bool appends = false;
   int replicas = 0; // Those that are in step.
   bool had_replica = false;
-  bool has_heir = false; // The cluster could promote a replica of it, in step or not.
+  int heirs = 0; // The replicas that the cluster could promote, in step or not.
+  std::string run_id;
   std::string eviction_policy;
 };
 
@@ -28,7 +29,7 @@ struct node {
   address at;
   std::unique_ptr<redis::link> link;
   server_facts facts;
-  instant has_laggard_until{};
+  std::optional<bool> had_standby{}; // Since it started, as far as any client has seen.
 };
 
 /// What one URL names: a server, the primary that Sentinels name, or a cluster. It outlives its

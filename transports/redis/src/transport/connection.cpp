@@ -40,9 +40,13 @@ public:
     for (const auto& group : groups)
       registry_.enrol(group.destination, requests);
     const auto answers = client_.run(requests);
-    for (std::size_t index = 0; index < groups.size(); ++index)
-      if (const auto& answer = answers[index].each[0]; answer.failed())
+    for (std::size_t index = 0; index < groups.size(); ++index) {
+      const auto& answer = answers[index].each[0];
+      if (answer.failed() && repair(groups[index].destination, answer))
+        return declare(groups);
+      if (answer.failed())
         note(groups[index].destination, answer);
+    }
   }
 
   bool forget(std::string_view destination, std::string_view group) override {
@@ -52,7 +56,7 @@ public:
   }
 
   std::vector<refusal> publish(std::span<const publication* const> batch) override {
-    return redis::publish(client_, names_, registry_, batch);
+    return redis::publish(client_, names_, registry_, broker_.refusals, batch);
   }
 
   std::vector<exchange_reply> exchange(std::span<const exchange_request* const> batch) override {
@@ -84,7 +88,7 @@ public:
     for (auto next = tended_.begin(); next != tended_.end(); ++answer) {
       const bool stays = accept_upkeep(next->first, next->second, answer->each[0], result);
       if (!stays && answer->each[0].items.size() > 2 && answer->each[0][2].items.empty())
-        strike_off_channel(next->first);
+        strike_off_if_unused(next->first);
       next = stays ? std::next(next) : tended_.erase(next);
     }
     broker_.leases.close_unused(2 * broker_.terms.lease + 1min);
@@ -113,6 +117,32 @@ private:
       client_.run(request{key}.command({"SREM", key, destination}));
   }
 
+  void strike_off_if_unused(const std::string& destination) {
+    if (is_reply_channel(destination))
+      return strike_off_channel(destination);
+    const auto key = layout::registry();
+    const auto is_unused = [&] {
+      auto retiring = names_.calling(destination, "retire");
+      return client_.run(retiring.add_number(broker_.terms.keep_for.count())).each[0].number != 0;
+    };
+    if (!is_unused())
+      return;
+    client_.run(request{key}.command({"SREM", key, destination}));
+    // The list may be on another node, so a send can come between the two.
+    if (!is_unused())
+      client_.run(request{key}.command({"SADD", key, destination}));
+  }
+
+  /// False if the error is not one that repair.lua can end.
+  bool repair(const std::string& destination, const reply& error) {
+    if (!is_damage(error))
+      return false;
+    const auto notes = client_.run(names_.calling(destination, "repair"));
+    for (const auto& next : notes.each[0].items)
+      log::error(destination + ": " + std::string{next.text});
+    return !notes.each[0].items.empty();
+  }
+
   void watch(const std::string& destination) {
     if (!wake_)
       return;
@@ -125,6 +155,12 @@ private:
 
   /// A connection that listens serves many destinations, so it outlasts the trouble of one key.
   void note(const std::string& destination, const reply& error) {
+    if (repair(destination, error)) {
+      troubled_.insert(destination);
+      if (wake_)
+        wake_(destination);
+      return;
+    }
     const auto trouble = trouble_with(destination, error, client_);
     if (!wake_ || error.code() == "MISCONF")
       throw needs_repair{trouble};
@@ -138,7 +174,7 @@ private:
       return;
     visit_at_ = steady_now() + visit_interval;
     const auto key = layout::registry();
-    const auto drawn = client_.run(request{key}.command({"SRANDMEMBER", key, "16"}));
+    const auto drawn = registry::read(client_, request{key}.command({"SRANDMEMBER", key, "16"}));
     for (const auto& name : drawn.each[0].items)
       tended_.try_emplace(std::string{name.text});
   }
@@ -162,6 +198,8 @@ private:
     if (answer.failed()) {
       if (!groups.empty())
         note(destination, answer);
+      else
+        repair(destination, answer);
       return !groups.empty();
     }
     const bool has_more = !answer[0].is_nil() && answer[0].number == 0;

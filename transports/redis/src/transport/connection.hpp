@@ -3,6 +3,7 @@
 #include "client/server.hpp"
 #include "transport/layout.hpp"
 #include "transport/lease_book.hpp"
+#include "transport/publish.hpp"
 
 namespace mailroom::redis {
 
@@ -15,6 +16,7 @@ struct broker {
   redis::server server;
   layout names;
   lease_book leases;
+  refusal_memory refusals;
 };
 
 std::unique_ptr<transports::connection> connect(broker& to, instant deadline,

@@ -1,10 +1,12 @@
 #include "transport/entry.hpp"
 
+#include <mailroom/detail/damage.hpp>
+
 #include <boost/json/parse.hpp>
 #include <boost/json/serialize.hpp>
 #include <fmt/compile.h>
 
-#include <algorithm>
+#include <utility>
 
 namespace mailroom::redis {
 namespace {
@@ -47,6 +49,15 @@ std::optional<timestamp> read_time(std::string_view text) {
   return count > 0 ? std::optional{timestamp{std::chrono::milliseconds{count}}} : std::nullopt;
 }
 
+/// A time that is misread would have the message dropped as expired.
+bool is_bad_number(std::string_view name, std::string_view value) {
+  if (name != expiry_field && name != due_field && name != priority_field)
+    return false;
+  const std::size_t most_digits = name == priority_field ? 1 : 15;
+  return value.empty() || value.size() > most_digits ||
+         value.find_first_not_of("0123456789") != std::string_view::npos;
+}
+
 } // namespace
 
 entry_id entry_id::parse(std::string_view text) {
@@ -85,6 +96,7 @@ message read_entry(const reply& entry, message_builder& builder) {
   message_parts parts{.id = entry[0].text};
   header_map headers;
   bool has_payload = false;
+  std::string damage;
   const auto fields = entry[1].items;
   for (std::size_t index = 0; index + 1 < fields.size(); index += 2) {
     const auto name = fields[index].text;
@@ -95,10 +107,14 @@ message read_entry(const reply& entry, message_builder& builder) {
       parts.id = value;
     else if (name == key_field && parts.key.empty())
       parts.key = value;
+    else if (is_bad_number(name, value))
+      damage =
+          fmt::format("the field {} of the entry {} is '{:.40}'; write {}", name, entry[0].text,
+                      value, name == priority_field ? "a digit" : "milliseconds since 1970");
     else if (name == expiry_field)
       parts.expires_at = read_time(value);
     else if (name == priority_field)
-      parts.priority = std::clamp(to_number<int>(value), 0, 9);
+      parts.priority = to_number<int>(value);
     else if (name == due_field)
       parts.due_at = read_time(value);
     else if (name == only_group_field)
@@ -114,6 +130,10 @@ message read_entry(const reply& entry, message_builder& builder) {
       all.emplace(fields[index].text, fields[index + 1].text);
     parts.payload = whole = as_json(all);
     headers.clear();
+  }
+  if (!damage.empty()) {
+    detail::mark_damaged(headers, std::move(damage));
+    parts.expires_at.reset();
   }
   parts.headers = &headers;
   return builder.build(parts);

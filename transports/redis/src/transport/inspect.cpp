@@ -1,6 +1,7 @@
 #include "transport/inspect.hpp"
 
 #include "transport/entry.hpp"
+#include "transport/registry.hpp"
 
 #include <mailroom/error.hpp>
 
@@ -39,7 +40,8 @@ std::set<std::string> all_destinations(client& server) {
   const auto key = layout::registry();
   std::string cursor = "0";
   do {
-    const auto answer = server.run(request{key}.command({"SSCAN", key, cursor, "COUNT", "1000"}));
+    const auto answer =
+        registry::read(server, request{key}.command({"SSCAN", key, cursor, "COUNT", "1000"}));
     cursor = answer.each[0][0].text;
     for (const auto& name : answer.each[0][1].items)
       if (!is_reply_channel(name.text))
@@ -103,6 +105,11 @@ std::vector<destination_status> inspect(client& server, const layout& names,
     const auto& found = answers[index].each[0];
     if (only.empty() && forbids_key(found))
       continue;
+    // Its figures are unknown until a listener has repaired it.
+    if (is_damage(found)) {
+      all.push_back({name});
+      continue;
+    }
     if (checked(found, server.holder_of(name)).is_nil())
       continue;
     auto& groups = all.emplace_back(destination_status{name, found[0].number}).groups;

@@ -36,6 +36,7 @@ const script& main_script() {
                                       {"leases", leases_lua},
                                       {"fetch", fetch_lua},
                                       {"retention", retention_lua},
+                                      {"repair", repair_lua},
                                       {"status", status_lua}},
                                      main_lua);
   return bundled;

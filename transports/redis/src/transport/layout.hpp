@@ -7,7 +7,7 @@
 namespace mailroom::redis {
 
 /// The names of the keys and channels, and how the scripts are called. These are a stored format:
-/// docs/redis.md lists them.
+/// docs/formats.md lists them.
 class layout {
 public:
   layout(const std::string& database, const transports::terms& terms);

@@ -85,7 +85,16 @@ parcel take_parcel(const std::string& destination, std::span<const outgoing>& le
 } // namespace
 
 std::vector<transports::refusal> publish(client& server, const layout& names, registry& known,
+                                         refusal_memory& full,
                                          std::span<const transports::publication* const> batch) {
+  if (batch.empty()) {
+    // Redis turns the script away for what it could write, though it is given nothing.
+    if (const auto destination = full.get(); !destination.empty())
+      server.run(names.publishing(destination).add("0"));
+    full.set({});
+    return {};
+  }
+
   std::map<std::string, std::vector<outgoing>> gathered;
   for (std::size_t outer = 0; outer < batch.size(); ++outer) {
     auto& list = gathered[batch[outer]->destination];
@@ -105,21 +114,29 @@ std::vector<transports::refusal> publish(client& server, const layout& names, re
       if (left.empty())
         continue;
       auto& next = parcels.emplace_back(take_parcel(destination, left));
-      if (!is_reply_channel(destination))
-        known.enrol(destination, requests);
       announce_size(next, requests);
       next.request = requests.size();
       requests.push_back(request_for(next, names));
+      // Afterwards, so that one who strikes it off meanwhile either sees the entry or comes first.
+      if (!is_reply_channel(destination))
+        known.enrol(destination, requests);
     }
     if (parcels.empty())
       break;
 
-    const auto answers = server.run(requests);
+    std::vector<replies> answers;
+    try {
+      answers = server.run(requests);
+    } catch (const needs_repair&) {
+      full.set(*parcels.front().destination);
+      throw;
+    }
     for (const auto& sent : parcels) {
       const auto& results = answers[sent.request].each;
       for (std::size_t index = 0; index < sent.messages.size(); ++index) {
         if (const auto& result = results[sent.by_script ? 0 : index]; result.failed()) {
-          troubled.insert(*sent.destination);
+          if (troubled.insert(*sent.destination).second && !is_damage(result))
+            full.set(*sent.destination);
           trouble = trouble_with(*sent.destination, result, server);
           refused.push_back(
               {sent.messages[index].publication, sent.messages[index].index, trouble});

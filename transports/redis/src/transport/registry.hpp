@@ -26,6 +26,17 @@ public:
     adding.command({"SADD", adding.keep(adding.key()), adding.keep(destination)});
   }
 
+  /// Runs a command that reads the list. A key of another type in its place is moved aside, and
+  /// the list fills again as destinations are used.
+  static replies read(client& server, const request& reading) {
+    auto answers = std::move(server.run({&reading, 1}).front());
+    if (!answers.each[0].failed())
+      return answers;
+    if (const auto& key = reading.key(); is_damage(answers.each[0]))
+      server.run(request{key}.command({"RENAME", key, key + "/damaged"}));
+    return server.run(reading);
+  }
+
 private:
   bool spares_server_;
   std::set<std::string> enrolled_;

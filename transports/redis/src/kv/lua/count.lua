@@ -3,7 +3,7 @@
 -- each counter's limit and window. Returns each counter's sum and wait.
 
 local pack, unpack_at, sub, floor = struct.pack, struct.unpack, string.sub, math.floor
-local PAIR, NUMBER = "<i8i8", "<i8"
+local PAIR, NUMBER, BOUND = "<i8i8", "<i8", 2 ^ 53
 
 local clock = redis.call("TIME")
 local now = clock[1] * 1000 + floor(clock[2] / 1000)
@@ -19,7 +19,9 @@ local function read(value, window)
   local sum = unpack_at(NUMBER, value)
   for at = 9, #value, 16 do
     local time, amount = unpack_at(PAIR, value, at)
-    if time + window > now then
+    if sum >= BOUND or sum <= -BOUND or time >= BOUND then
+      break -- A damaged counter starts again.
+    elseif time + window > now then
       return sum, at
     end
     sum = sum - amount

@@ -6,7 +6,13 @@ local clock = redis.call("TIME")
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 if condition ~= "any" then
-  local found = redis.call("GET", KEYS[1])
+  local found = redis.pcall("GET", KEYS[1])
+  if type(found) == "table" then
+    if not string.find(found.err, "WRONGTYPE", 1, true) then
+      return found
+    end
+    found = "!leased 0000000000000000damaged" -- As damage.hpp has it.
+  end
   if found ~= (condition == "equal" and expected) then
     return { now, 0, found, redis.call("PTTL", KEYS[1]) }
   end
@@ -22,7 +28,9 @@ end
 
 local number = 0
 if KEYS[2] then
-  number = math.max((redis.call("GET", KEYS[2]) or 0) + 1, now * 1000)
+  -- The time alone keeps the numbers rising if the last is damaged.
+  local last = tonumber(redis.call("MGET", KEYS[2])[1]) or 0
+  number = math.max(last < 2 ^ 53 and last + 1 or 0, now * 1000)
   redis.call("SET", KEYS[2], string.format("%d", number))
 end
 if channel then

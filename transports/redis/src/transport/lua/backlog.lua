@@ -15,7 +15,19 @@ local backlog = { RANKS = RANKS }
 ---@return integer attempt, integer lapses, integer deaths, integer priority, number due
 function backlog.unpack(history)
   if history then
-    return cmsgpack.unpack(history)
+    -- One that is damaged starts again. Values after these are a later release's.
+    local ok, attempt, lapses, deaths, priority, due = pcall(cmsgpack.unpack, history)
+    if
+      ok
+      and RANKS[priority]
+      and type(attempt) == "number"
+      and type(lapses) == "number"
+      and type(deaths) == "number"
+      and type(due) == "number"
+      and attempt >= 1
+    then
+      return attempt, lapses, deaths, priority, due
+    end
   end
   return 1, 0, 0, 0, 0
 end
@@ -73,6 +85,7 @@ function backlog.chain(group, ids, histories, keys)
     end
   end
   for index, tail in ipairs(call_with("HMGET", group.key.tails, distinct)) do
+    store.expect(group, not tail or #tail == store.ID_SIZE, "tails")
     tails[distinct[index]] = tail
   end
 
@@ -111,7 +124,9 @@ function backlog.finish(group, ids)
     local following, emptied = {}, {}
     for _, link in ipairs(call_with("HMGET", group.key.chain, ids)) do
       if link then
-        local list = sub(link, 1, 1) == ">" and following or emptied
+        local kind = sub(link, 1, 1)
+        store.expect(group, kind == "=" or (kind == ">" and #link == store.ID_SIZE + 1), "chain")
+        local list = kind == ">" and following or emptied
         list[#list + 1] = sub(link, 2)
       end
     end
@@ -123,6 +138,14 @@ function backlog.finish(group, ids)
     call_with("HDEL", group.key.history, ids)
   end
   call_with("ZREM", group.key.owed, ids)
+end
+
+--- While anything is owed, something is ready, waiting or leased, unless its key was deleted.
+---@param group group
+function backlog.expect_way_on(group)
+  local key = group.key
+  local is_idle = not group.resort and call("EXISTS", key.ready, key.waiting, key.ends) == 0
+  store.expect(group, not is_idle or call("EXISTS", key.owed) == 0, "owed")
 end
 
 --- Makes ready a bounded part of the messages whose wait is over.
@@ -141,7 +164,7 @@ end
 ---@return integer|false milliseconds
 function backlog.next_due(group)
   local due = call("ZRANGE", group.key.waiting, 0, 0, "WITHSCORES")[2]
-  return due and math.max(0, math.ceil(due - store.now - 0.01)) or false
+  return due and math.max(0, math.min(math.ceil(due - store.now - 0.01), 2 ^ 42)) or false
 end
 
 return backlog

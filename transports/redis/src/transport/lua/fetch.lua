@@ -16,11 +16,14 @@ local fetch = {}
 local loaded = {} ---@type table<id, entry>
 
 --- Gives a function that finds entries by id. It reads ahead for as long as that pays.
+---@param group group
+---@param job string The key that the ids come from.
 ---@return fun(id: id): entry|nil
-local function loader()
+local function loader(group, job)
   local ahead, hits = 1, 0
   return function(id)
     if not loaded[id] then
+      store.expect(group, store.is_id(id), job)
       ahead = hits >= ahead and math.min(ahead * 2, 128, store.safe_count(id)) or 1
       hits = 0
       for _, entry in ipairs(call("XRANGE", stream, id, "+", "COUNT", ahead)) do
@@ -103,7 +106,7 @@ local function resort(group)
   end
   local most = math.min(store.STEP, store.safe_count(group.resort))
   local ids = call("ZRANGEBYLEX", group.key.owed, "(" .. group.resort, "+", "LIMIT", 0, most)
-  local keys, entry_of = {}, loader()
+  local keys, entry_of = {}, loader(group, "owed")
   for index, id in ipairs(ids) do
     local entry = entry_of(id)
     keys[index] = entry ~= nil and store.key_of(entry)
@@ -142,7 +145,7 @@ end
 ---@return boolean tried Whether any was ready, though it may have been removed since.
 local function lease_ready(group, credit)
   local candidates = call("ZRANGE", group.key.ready, 0, math.min(credit.messages, store.STEP) - 1)
-  local ids, entries, removed, bytes, entry_of = {}, {}, {}, credit.bytes, loader()
+  local ids, entries, removed, bytes, entry_of = {}, {}, {}, credit.bytes, loader(group, "ready")
   for _, id in ipairs(candidates) do
     local entry = entry_of(id)
     if entry then

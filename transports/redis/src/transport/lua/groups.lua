@@ -10,20 +10,33 @@ local store = require("store")
 ---@field resort id|nil The chains are being rebuilt, and are done up to here.
 ---@field blocked boolean An ordered listener waits for the leases of unordered ones to end.
 ---@field expired integer
+---@field done id|false All up to here was finished, when upkeep last looked.
 ---@field ours boolean False for a consumer group that only other clients have used.
 ---@field freed boolean|nil This call made messages ready.
 
 local call, stream = redis.call, store.stream
 local ROSTER, RETENTION = store.prefix .. "groups", store.prefix .. "retention"
-local JOBS = { "group", "owed", "history", "ready", "waiting", "chain", "tails", "leases", "ends" }
 
 local groups = {}
 
+--- The type of each of a group's keys, by its job.
+groups.TYPES = {
+  group = "hash",
+  owed = "zset",
+  history = "hash",
+  ready = "zset",
+  waiting = "zset",
+  chain = "hash",
+  tails = "hash",
+  leases = "hash",
+  ends = "zset",
+}
+
 ---@param name string
 ---@return table<string, string>
-local function keys_of(name)
+function groups.keys_of(name)
   local key = {}
-  for _, job in ipairs(JOBS) do
+  for job in pairs(groups.TYPES) do
     key[job] = store.prefix .. job .. ":" .. name
   end
   return key
@@ -33,12 +46,15 @@ end
 ---@param position position
 ---@return group
 function groups.open(name, position)
-  local group, key = position, keys_of(name)
-  local kept = call("HMGET", key.group, "sorted", "ordered", "resort", "blocked", "expired")
+  local group, key = position, groups.keys_of(name)
+  local kept =
+    call("HMGET", key.group, "sorted", "ordered", "resort", "blocked", "expired", "done")
   group.name, group.key = name, key
   group.sorted, group.ordered = kept[1] or group.cursor, kept[2] == "1"
   group.resort, group.blocked = kept[3] or nil, kept[4] == "1"
-  group.expired, group.ours = tonumber(kept[5] or 0), kept[1] and true
+  group.expired, group.ours = tonumber(kept[5]) or 0, kept[1] and true
+  group.done = store.is_id(kept[6]) and kept[6]
+  store.expect(group, store.is_id(group.sorted) and store.is_id(kept[3] or store.FIRST), "group")
   return group
 end
 
@@ -68,13 +84,13 @@ end
 ---@param name string
 ---@return boolean
 function groups.is_durable(roster, name)
-  return name ~= store.READER and (roster[name] or "0") == "0"
+  return name ~= store.READER and (tonumber(roster[name]) or 0) == 0
 end
 
 ---@param name string
 ---@return integer dropped
 function groups.drop(name)
-  for _, key in pairs(keys_of(name)) do
+  for _, key in pairs(groups.keys_of(name)) do
     call("UNLINK", key)
   end
   call("HDEL", ROSTER, name)
@@ -139,7 +155,7 @@ function groups.take(renews)
   end
   local group = groups.open(name, position)
   if not group.ours then
-    call("HSET", group.key.group, "sorted", group.sorted)
+    call("HSET", group.key.group, "sorted", group.sorted, "done", group.cursor)
   end
   if not group.ours or (renews and temporary) then
     call("HSET", ROSTER, name, temporary and math.ceil(store.now + store.lease_time) or 0)

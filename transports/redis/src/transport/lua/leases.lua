@@ -45,7 +45,9 @@ local function load(group, name)
   if not packed then
     return nil
   end
-  local open, tracked, deaths = cmsgpack.unpack(packed)
+  local ok, open, tracked, deaths = pcall(cmsgpack.unpack, packed)
+  local first = ok and type(open) == "table" and type(deaths) == "table" and open[1]
+  store.expect(group, type(first) == "table" and type(first[4]) == "string", "leases")
   return { name = name, open = open, tracked = tracked, deaths = deaths }
 end
 
@@ -55,6 +57,7 @@ function leases.all(group)
   local all = {}
   for index, name in ipairs(call("ZRANGE", group.key.ends, 0, -1)) do
     all[index] = load(group, name)
+    store.expect(group, all[index], "leases")
   end
   return all
 end
@@ -74,7 +77,12 @@ end
 ---@param lease lease|nil
 ---@return string|nil packed The ids of a tracked lease.
 local function ids_of(group, lease)
-  return lease and lease.tracked and call("HGET", group.key.leases, lease.name .. ":ids") or nil
+  if not (lease and lease.tracked) then
+    return nil
+  end
+  local packed = call("HGET", group.key.leases, lease.name .. ":ids")
+  store.expect(group, packed and #packed >= lease.open[#lease.open][2] * store.ID_SIZE, "leases")
+  return packed
 end
 
 --- The first message that a tracked lease still holds.
@@ -178,7 +186,8 @@ function leases.take_report(group)
   end
   backlog.finish(group, finished)
   if expired > 0 then
-    call("HINCRBY", group.key.group, "expired", expired)
+    group.expired = group.expired + expired
+    call("HSET", group.key.group, "expired", string.format("%d", group.expired))
   end
   open = rest()
   if #open == 0 then
@@ -201,6 +210,7 @@ function leases.lapse_one(group)
     return nil
   end
   local lease, ids = load(group, name), {}
+  store.expect(group, lease, "leases")
   local packed_ids = ids_of(group, lease)
   for _, span in ipairs(lease.open) do
     if packed_ids then

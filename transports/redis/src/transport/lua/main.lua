@@ -4,6 +4,7 @@ local backlog = require("backlog")
 local fetch = require("fetch")
 local groups = require("groups")
 local leases = require("leases")
+local repair = require("repair")
 local retention = require("retention")
 local status = require("status")
 local store = require("store")
@@ -11,6 +12,8 @@ local store = require("store")
 local call, take, take_number = redis.call, store.take, store.take_number
 
 local operations = {} ---@type table<string, fun(): any>
+
+operations.repair = repair
 
 function operations.declare()
   groups.take(true)
@@ -59,13 +62,38 @@ function operations.claim()
   return fetch.claim(take(), take())
 end
 
+--- Whether there is no stream, or only one that has long had neither entries nor groups.
+---@param keep_for number
+---@return integer unused
+local function is_unused(keep_for)
+  if call("EXISTS", store.stream) == 1 then
+    local info = call("XLEN", store.stream) == 0
+      and store.as_table(call("XINFO", "STREAM", store.stream))
+    local sent_at = info and store.time_of(store.pad(info["last-generated-id"]))
+    if not info or info.groups > 0 or sent_at + keep_for > store.now then
+      return 0
+    end
+  end
+  return 1
+end
+
+--- Deletes the keys beside a stream that is not in use. Gives whether that is so.
+function operations.retire()
+  local unused = is_unused(take_number())
+  if unused == 1 then
+    call("UNLINK", store.prefix .. "retention", store.prefix .. "special", store.prefix .. "sizes")
+  end
+  return unused
+end
+
 --- Gives the next wait, whether a fetch is worth it, and the names of our groups.
 function operations.maintain()
   local keep = take() == "1"
     and { time = take_number(), messages = take_number(), bytes = take_number() }
   local roster, positions, all, names = groups.roster(), store.positions(), {}, {}
   for name, abandoned_at in pairs(roster) do
-    if not positions[name] or (abandoned_at ~= "0" and tonumber(abandoned_at) < store.now) then
+    local is_abandoned = not groups.is_durable(roster, name) and tonumber(abandoned_at) < store.now
+    if not positions[name] or is_abandoned then
       groups.drop(name)
       positions[name] = nil
     end
@@ -89,6 +117,9 @@ function operations.maintain()
         end
         work = work + returned + 10
       end
+      backlog.expect_way_on(group)
+      local done = retention.finished_to(group)
+      groups.set(group, "done", group.done and group.done > done and group.done or done)
       soonest = math.min(soonest, backlog.next_due(group) or soonest)
       freed = freed or group.freed
       has_work = has_work or group.lag ~= 0 or call("EXISTS", group.key.ready) == 1

@@ -7,7 +7,7 @@ local store = require("store")
 
 local call, stream = redis.call, store.stream
 local STATE, SPECIAL = store.prefix .. "retention", store.prefix .. "special"
-local MOST_TRIMMED, MOST_BYTES = 20000, 64 * 2 ^ 20
+local MOST_TRIMMED, MOST_BYTES, SHORT_STREAM = 20000, 64 * 2 ^ 20, 2 ^ 20
 
 local retention = {}
 
@@ -34,25 +34,102 @@ local function floor_of(group)
   return floor
 end
 
+--- An id up to which the group has finished everything.
+---@param group group
+---@return id
+function retention.finished_to(group)
+  local owed = call("ZRANGE", group.key.owed, 0, 0)[1]
+  store.expect(group, not owed or store.is_id(owed), "owed")
+  return lower(floor_of(group), owed and store.id_at(store.time_of(owed) - 1))
+end
+
 --- Remembers what a group that is about to be forgotten has finished.
 ---@param group group
 function retention.note_finished(group)
-  local owed = call("ZRANGE", group.key.owed, 0, 0)[1]
-  local before_owed = owed and store.id_at(store.time_of(owed) - 1)
-  call("HSET", STATE, "read_to", lower(floor_of(group), before_owed))
+  call("HSET", STATE, "read_to", retention.finished_to(group))
 end
 
---- The mean size of an entry. Measuring walks the stream, so it is done only after a change.
----@param state table<string, string>
----@param length integer
----@param floor id
----@return number
-local function mean_size(state, length, floor)
-  if state.measured ~= length .. floor then
-    state.mean = math.ceil(call("MEMORY", "USAGE", stream, "SAMPLES", 4096) / length)
-    call("HSET", STATE, "measured", length .. floor, "mean", state.mean)
+---@param entry entry
+---@return integer
+local function size_of(entry)
+  local size = 0
+  for _, part in ipairs(entry[2]) do
+    size = size + #part
   end
-  return tonumber(state.mean)
+  return size
+end
+
+--- How many of the newest entries of a short stream fit in some bytes.
+---@param bytes number
+---@return integer
+local function newest_within(bytes)
+  local entries = call("XREVRANGE", stream, "+", "-")
+  for index, entry in ipairs(entries) do
+    bytes = bytes - size_of(entry)
+    if bytes < 0 then
+      return index - 1
+    end
+  end
+  return #entries
+end
+
+--- How many of the entries after an id make up some bytes, as far as one step reads.
+---@param after id
+---@param bytes number
+---@return integer
+local function oldest_worth(after, bytes)
+  local count = 0
+  bytes = math.min(bytes, MOST_BYTES / 2)
+  repeat
+    local entries = store.range(after, store.LAST, math.min(count + 1, 128))
+    for _, entry in ipairs(entries) do
+      count, bytes, after = count + 1, bytes - size_of(entry), store.pad(entry[1])
+      if bytes <= 0 then
+        return count
+      end
+    end
+  until #entries == 0 or count >= store.STEP
+  return count
+end
+
+--- How many finished entries the size limit has room for, and their mean size.
+---
+--- Redis tells only the stream's memory. That is a fair guide to a long stream of like entries. In
+--- a short one it is mostly groups, spare room and deleted entries, so that each drop would raise
+--- the mean and call for another; and among unlike entries no mean tells what the oldest weigh.
+---@param length integer
+---@param finished integer
+---@param after id Where dropping begins.
+---@param bytes number
+---@return integer room
+---@return number mean
+local function weigh(length, finished, after, bytes)
+  local memory = call("MEMORY", "USAGE", stream, "SAMPLES", 4096)
+  local mean = math.ceil(memory / length)
+  local room = math.floor(bytes / mean)
+  if room >= finished or bytes == 0 then
+    return room, mean
+  elseif memory <= SHORT_STREAM and length <= store.STEP then
+    return newest_within(bytes), mean
+  end
+  local first = store.pad(call("XRANGE", stream, "-", "+", "COUNT", 1)[1][1])
+  if store.largest_since(first) > 8 * mean then
+    room = math.max(room, finished - oldest_worth(after, (finished - room) * mean))
+  end
+  return room, mean
+end
+
+--- What is stored of the last step, less any value that is damaged.
+---@return table<string, any>
+local function load_state()
+  local state = store.as_table(call("HGETALL", STATE))
+  for _, field in ipairs({ "read_from", "read_to", "swept" }) do
+    state[field] = store.is_id(state[field]) and state[field] or nil
+  end
+  for _, field in ipairs({ "room", "mean", "spared" }) do
+    state[field] = tonumber(state[field])
+  end
+  return state
 end
 
 ---@param below id
@@ -104,7 +181,7 @@ function retention.step(all, roster, keep)
   if length == 0 then
     return false
   end
-  local state = store.as_table(call("HGETALL", STATE))
+  local state = load_state()
   local floor, pin, is_read, unfinished, owed = store.LAST, store.LAST, false, 0, 0
   for _, group in ipairs(all) do
     local owes = call("ZCARD", group.key.owed)
@@ -121,30 +198,35 @@ function retention.step(all, roster, keep)
   if #store.range(store.FIRST, read_from, 1) > 0 then
     pin = store.FIRST
   end
-  local mean = mean_size(state, length, floor)
-  local excess = length - unfinished - math.min(keep.messages, math.floor(keep.bytes / mean))
-  local old = lower(floor, store.id_at(math.floor(store.now - keep.time)))
-  local most = math.min(MOST_TRIMMED, math.ceil(MOST_BYTES / mean))
-  if trim(lower(old, pin), most) + trim(lower(floor, pin), math.min(most, excess)) > 0 then
-    local left = call("XLEN", stream)
-    if length - left >= most / 2 then
-      return true
-    end
-    excess = excess - (length - left)
-  end
-
   -- What a sweep spared is looked at again once most of it is finished.
-  state.spared = tonumber(state.spared or 0)
-  if not state.swept or state.spared > 2 * owed then
+  if not (state.swept and state.spared) or state.spared > 2 * owed then
     state.swept, state.spared = read_from, 0
   end
+  -- Weighing walks the stream, so it is done only after a change.
+  local finished, shape = length - unfinished, table.concat({ length, floor, keep.bytes }, " ")
+  if state.weighed ~= shape or not (state.room and state.mean) then
+    state.room, state.mean = weigh(length, finished, state.swept, keep.bytes)
+    call("HSET", STATE, "weighed", shape, "room", state.room, "mean", state.mean)
+  end
+  local excess = finished - math.min(keep.messages, state.room)
+  -- Where only the oldest were weighed, more may be over the limit.
+  local may_be_over = finished > state.room and state.room > keep.bytes / state.mean
+  local old = lower(floor, store.id_at(math.floor(store.now - keep.time)))
+  local most = math.min(MOST_TRIMMED, math.ceil(MOST_BYTES / state.mean))
+  local dropped = trim(lower(old, pin), most)
+  dropped = dropped + trim(lower(floor, pin), math.min(most, excess - dropped))
+  if dropped >= most / 2 then
+    return true
+  end
+  excess = excess - dropped
+
   local page = math.min(store.STEP, math.ceil(most / 8), store.safe_count(state.swept))
   local through, count = old, page
   if excess > 0 then
     through, count = floor, math.min(page, excess)
   end
   local examined, spared = sweep(all, state, through, count)
-  return examined == page or spared > 0
+  return examined == page or spared > 0 or (may_be_over and dropped + examined > 0)
 end
 
 return retention

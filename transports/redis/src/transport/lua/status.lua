@@ -27,7 +27,7 @@ end
 return function(group)
   local oldest = store.now
   local function note(id)
-    oldest = id and math.min(oldest, store.time_of(id)) or oldest
+    oldest = store.is_id(id) and math.min(oldest, store.time_of(id)) or oldest
   end
 
   local waiting = call("ZCOUNT", group.key.waiting, string.format("(%.3f", store.now), "+inf")

@@ -64,6 +64,23 @@ function store.time_of(id)
   return tonumber(sub(id, 1, 20))
 end
 
+---@param text string|false|nil
+---@return boolean
+function store.is_id(text)
+  return text and #text == store.ID_SIZE and find(text, "^%d+%-%d+$") ~= nil or false
+end
+
+--- Ends the script unless something that a group has stored is sound. repair.lua takes over.
+---@param group group
+---@param is_sound any
+---@param job string The key that holds it.
+function store.expect(group, is_sound, job)
+  if not is_sound then
+    call("HSET", group.key.group, "damaged", group.key[job])
+    error({ err = "DAMAGED " .. group.key[job] .. " holds a value that mailroom did not write" })
+  end
+end
+
 function store.wake()
   call("PUBLISH", store.channel, "")
 end
@@ -117,16 +134,24 @@ function store.positions()
   return all
 end
 
---- How many entries one command may read after `id`, given the largest that was sent since.
+--- A bound on the large entries that were sent after `id`, or 0 if there were none.
+---@param id id
+---@return number
+function store.largest_since(id)
+  local largest = 0
+  -- A hint, so a key of another type counts as none.
+  local sizes = redis.pcall("ZRANGEBYSCORE", store.prefix .. "sizes", store.time_of(id), "+inf")
+  for _, size in ipairs(sizes) do
+    largest = math.max(largest, tonumber(size) or 0)
+  end
+  return largest
+end
+
+--- How many entries one command may read after `id`.
 ---@param id id
 ---@return integer
 function store.safe_count(id)
-  local count = MOST_READ
-  local sizes = call("ZRANGEBYSCORE", store.prefix .. "sizes", store.time_of(id), "+inf")
-  for _, size in ipairs(sizes) do
-    count = math.min(count, math.ceil(MOST_BYTES / size))
-  end
-  return count
+  return math.max(1, math.min(MOST_READ, math.ceil(MOST_BYTES / store.largest_since(id))))
 end
 
 --- A bounded part of the entries in (after, through].
@@ -161,11 +186,20 @@ end
 ---@return special[] in_order
 ---@return table<id, special> by_id
 function store.specials(after, through, most)
-  local list, by_id = {}, {}
+  local list, by_id, index_key = {}, {}, store.prefix .. "special"
   local from, to = "(" .. after .. "~", "(" .. through .. "~"
-  local members = call("ZRANGEBYLEX", store.prefix .. "special", from, to, "LIMIT", 0, most or -1)
+  local members = call("ZRANGEBYLEX", index_key, from, to, "LIMIT", 0, most or -1)
   for index, member in ipairs(members) do
-    local id, priority, due, only = string.match(member, "^(%S+) (%d+) (%d+) (.*)$")
+    local id, priority, due, only = string.match(member, "^(%d+%-%d+) (%d) (%d+) (.*)$")
+    if not id or #id ~= store.ID_SIZE then
+      -- If it names an entry, that one is still delivered, though with no priority or delay.
+      call("ZREM", index_key, member)
+      id = sub(member, 1, store.ID_SIZE)
+      if store.is_id(id) and call("ZLEXCOUNT", index_key, "[" .. id, "(" .. id .. "~") == 0 then
+        call("ZADD", index_key, 0, id .. " 0 0 ")
+      end
+      return store.specials(after, through, most)
+    end
     list[index] = { id = id, priority = tonumber(priority), due = tonumber(due), only = only }
     by_id[id] = list[index]
   end
@@ -197,7 +231,7 @@ end
 ---@param ids id[]
 function store.delete(ids)
   store.call_with("XDEL", store.stream, ids)
-  if call("EXISTS", store.prefix .. "special") == 1 then
+  if call("TYPE", store.prefix .. "special").ok == "zset" then
     for _, id in ipairs(ids) do
       call("ZREMRANGEBYLEX", store.prefix .. "special", "[" .. id, "(" .. id .. "~")
     end
