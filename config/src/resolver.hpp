@@ -18,7 +18,11 @@ struct resolved {
 /// each question. Throws usage_error.
 class resolver {
 public:
-  resolver(const catalogue& known, const store& written) : known_{known}, written_{written} {}
+  /// `spent` is the work of earlier questions that share the bound.
+  resolver(const catalogue& known, const store& written, std::size_t spent = 0)
+      : known_{known}, written_{written}, spent_{spent} {}
+
+  std::size_t spent() const { return spent_; }
 
   std::optional<resolved> find(std::string_view name);
   std::optional<std::string> find_text(std::string_view name);
@@ -35,10 +39,10 @@ private:
 
   const catalogue& known_;
   const store& written_;
+  std::size_t spent_;
   std::vector<std::string> open_names_;
   const property* reading_ = nullptr;
   std::size_t depth_ = 0;
-  std::size_t spent_ = 0;
   bool saw_secret_ = false;
 };
 

@@ -41,7 +41,7 @@ void check_database_reference(const setting& spec, const resolved& found, const 
            found.name, database_setting);
 }
 
-checked_setting check(const setting& spec, resolver values) {
+checked_setting check(const setting& spec, resolver& values) {
   try {
     const auto found = *values.find(spec.name);
     auto typed = checked(spec, found);
@@ -72,14 +72,19 @@ struct settings::snapshot {
   }
 
   void add(const setting& spec) {
-    if (places.emplace(known.key_of(spec.name), values.size()).second)
-      values.push_back(check(spec, {known, written}));
+    if (!places.emplace(known.key_of(spec.name), values.size()).second)
+      return;
+    resolver reader{known, written, spent};
+    values.push_back(check(spec, reader));
+    // Work on a default that is unusable must not fail the settings after it.
+    if (values.back().value)
+      spent = reader.spent();
   }
 
   checked_setting at(std::string_view name) const {
     const auto place = places.find(known.key_of(name));
-    auto found =
-        place != places.end() ? values[place->second] : check(spec_of(name), {known, written});
+    resolver reader{known, written};
+    auto found = place != places.end() ? values[place->second] : check(spec_of(name), reader);
     if (!found.value)
       throw usage_error{found.failure};
     return found;
@@ -105,6 +110,7 @@ struct settings::snapshot {
   store written;
   std::vector<checked_setting> values; // In the order of the schema.
   std::unordered_map<std::string, std::size_t> places;
+  std::size_t spent = 0; // On the placeholders of all values together.
 };
 
 settings::settings(std::shared_ptr<const snapshot> loaded) : snapshot_{std::move(loaded)} {

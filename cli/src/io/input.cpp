@@ -100,6 +100,9 @@ void line_reader::split(std::vector<line>& lines, std::size_t most) {
       searched_ = rest.size();
       return;
     }
+    // Inside a line that has its end, a CR is the line's own.
+    if (position_ == 1 && end == std::string_view::npos && text.find('\r') != text.npos)
+      throw usage_error{"the input's lines end in CR alone; convert it with tr '\\r' '\\n'"};
     if (!text.empty())
       lines.push_back({position_, text});
     ++position_;

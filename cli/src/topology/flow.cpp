@@ -3,8 +3,6 @@
 #include "io/text.hpp"
 #include "topology/idempotency.hpp"
 
-#include <mailroom/spelling.hpp>
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -103,6 +101,18 @@ void check_paths(const topology& plan) {
                   fmt::format("{} already serves {}; change one path", first->second, each.http));
 }
 
+/// Quick for names that are far apart, since every pair is tried.
+bool within_edits(std::string_view one, std::string_view other, int edits) {
+  const auto [rest, other_rest] = std::ranges::mismatch(one, other);
+  one = {rest, one.end()};
+  other = {other_rest, other.end()};
+  if (one.empty() || other.empty())
+    return std::ssize(one) + std::ssize(other) <= edits;
+  return edits > 0 && (within_edits(one.substr(1), other.substr(1), edits - 1) ||
+                       within_edits(one.substr(1), other, edits - 1) ||
+                       within_edits(one, other.substr(1), edits - 1));
+}
+
 /// Either end alone may be another program's business. Two ends that nearly meet are a slip.
 void warn_of_near_misses(topology& plan, const graph& flow) {
   for (const auto& [source, listeners] : flow.listeners) {
@@ -110,8 +120,8 @@ void warn_of_near_misses(topology& plan, const graph& flow) {
       continue;
     const auto near = std::ranges::find_if(flow.fed, [&, &from = source](const place& target) {
       return target.broker == from.broker && from.destination.size() > 4 &&
-             !flow.listeners.contains(target) &&
-             edit_distance(target.destination, from.destination) <= 2;
+             within_edits(target.destination, from.destination, 2) &&
+             !flow.listeners.contains(target);
     });
     if (near != flow.fed.end())
       plan.warnings.push_back(fmt::format("{}: {}: nothing here sends to {}; did you mean {}?",

@@ -16,6 +16,7 @@ namespace {
 
 // Each has threads of its own.
 constexpr std::size_t most_components = 1000;
+constexpr std::size_t most_from_placeholders = 4 << 20;
 constexpr const char* broker_setting = "mailroom.messaging.url";
 
 [[noreturn]] void refuse_at(const yaml_value& at, std::string_view why) {
@@ -95,6 +96,22 @@ blueprint& component_named(topology& plan, const std::string& name, const yaml_v
   if (all.size() == most_components)
     refuse_at(at, fmt::format("a topology has at most {} components; split it", most_components));
   return all.emplace_back(blueprint{name, at.origin});
+}
+
+/// The settings bound one value's placeholders. This bounds those of all values together.
+void check_placeholders(const std::vector<yaml_value>& written, const settings& configured) {
+  std::size_t added = 0;
+  for (const auto& value : written) {
+    try {
+      added +=
+          std::max(configured.expand(value.text).size(), value.text.size()) - value.text.size();
+    } catch (const usage_error&) {
+      continue; // Whether that matters depends on the component.
+    }
+    if (added > most_from_placeholders)
+      refuse_at(value, fmt::format("placeholders grow past {} MiB; use fewer",
+                                   most_from_placeholders >> 20));
+  }
 }
 
 void read_components(topology& plan, const std::vector<yaml_value>& written,
@@ -181,6 +198,7 @@ topology read_topology(const std::string& file, const arguments& given,
       file, static_cast<std::size_t>(base.integer("mailroom.limits.settings-file"))));
   auto plan = with_settings(written.settings, given.sources(), base);
   plan.folder = std::filesystem::absolute(file).parent_path();
+  check_placeholders(written.components, plan.settings);
   read_components(plan, written.components, only);
   if (plan.components.empty())
     throw usage_error{fmt::format("{} has no components; list them under 'components:'", file)};

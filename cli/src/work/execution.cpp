@@ -36,7 +36,8 @@ void feed(descriptor& pipe, std::string_view& input) {
 }
 
 /// Moves what is ready on the child's streams, after a short wait for anything to be.
-void pump(child& running, std::string_view& input, execution& result, const give_up& stop) {
+void pump(child& running, std::string_view& input, execution& result, const give_up& stop,
+          std::size_t most_output) {
   std::array<pollfd, 4> watched{{{.fd = running.input.get(), .events = POLLOUT},
                                  {.fd = running.output.get(), .events = POLLIN},
                                  {.fd = running.errors.get(), .events = POLLIN},
@@ -45,8 +46,12 @@ void pump(child& running, std::string_view& input, execution& result, const give
     throw system_failure{"cannot wait for the command", errno};
   if (watched[0].revents != 0)
     feed(running.input, input);
-  if (watched[1].revents != 0)
-    result.output.append(drain(running.output));
+  if (watched[1].revents != 0) {
+    const auto more = drain(running.output);
+    result.overflowed = result.overflowed || result.output.size() + more.size() > most_output;
+    if (!result.overflowed)
+      result.output.append(more);
+  }
   if (watched[2].revents != 0)
     pass_errors(running, result.last_errors, stop);
 }
@@ -86,19 +91,19 @@ std::string explained(const std::string& ending, const std::string& last_errors)
   return errors.empty() ? ending : ending + ": " + errors;
 }
 
-execution execute(child& running, std::string_view input, const give_up& stop, leftovers remains,
-                  std::string earlier_errors) {
+execution execute(child& running, std::string_view input, const give_up& stop,
+                  std::size_t most_output, leftovers remains, std::string earlier_errors) {
   execution result{.last_errors = std::move(earlier_errors)};
   auto kill_at = instant::max();
   while (!running.has_ended()) {
-    if (!result.stopped && stop()) {
+    if (!result.stopped && (result.overflowed || stop())) {
       result.stopped = true;
       kill_at = steady_now() + kill_after;
       running.signal_group(SIGTERM);
     }
     if (steady_now() >= kill_at)
       running.kill_tree();
-    pump(running, input, result, stop);
+    pump(running, input, result, stop, most_output);
   }
 
   running.end_notice.close();
@@ -106,7 +111,7 @@ execution execute(child& running, std::string_view input, const give_up& stop, l
   // The first round reads all that the child itself wrote, however late it comes.
   for (bool first = true; (running.output || running.errors) && (first || steady_now() < leave_at);
        first = false)
-    pump(running, input, result, stop);
+    pump(running, input, result, stop, most_output);
   if (result.stopped || remains == leftovers::killed)
     running.kill_tree();
   result.status = running.reap();

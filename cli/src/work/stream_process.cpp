@@ -1,6 +1,7 @@
 #include "work/stream_process.hpp"
 
 #include "io/json.hpp"
+#include "io/json_fields.hpp"
 #include "io/text.hpp"
 
 #include <mailroom/log.hpp>
@@ -15,6 +16,13 @@
 
 namespace mailroom::cli {
 namespace {
+
+std::string fault_in(std::string_view broken_answer, std::size_t max_depth) {
+  if (find_fields(broken_answer, {}, max_depth + 1).too_deep)
+    return fmt::format("the worker's answer nests deeper than mailroom.limits.json-depth ({})",
+                       max_depth);
+  return "the worker's answer is not JSON; look for NaN, or bad UTF-8";
+}
 
 using namespace std::chrono_literals;
 
@@ -162,8 +170,7 @@ void stream_process::take_line(std::string_view line) {
   if (*asked == culprit_)
     return;
   (*asked)->result = read ? std::move(read->answer)
-                          : answer{answer::kind::retry,
-                                   "the worker's answer is not JSON; look for NaN, or bad UTF-8"};
+                          : answer{answer::kind::retry, fault_in(line, terms_.max_depth)};
   // The next may have been waiting behind this one, so its time starts now.
   if (asked == held_.begin() && held_.size() > 1)
     held_[1]->deadline = steady_now() + terms_.timeout;
@@ -208,7 +215,8 @@ void stream_process::finish(const give_up& stop) {
 
   std::string ending;
   try {
-    const auto ended = execute(child_, {}, stop, leftovers::killed, std::move(last_errors_));
+    const auto ended =
+        execute(child_, {}, stop, any_output, leftovers::killed, std::move(last_errors_));
     if (ended.output.size() <= terms_.payload_limit)
       log_stray(ended.output.text());
     ending =

@@ -10,10 +10,8 @@
 namespace mailroom::cli {
 namespace {
 
-void check_size(std::size_t output, std::size_t limit) {
-  if (output > limit)
-    throw reject{fmt::format("the command's output has {} bytes, over mailroom.limits.payload ({})",
-                             output, limit)};
+[[noreturn]] void reject_output(std::size_t limit) {
+  throw reject{fmt::format("the command's output is over mailroom.limits.payload ({})", limit)};
 }
 
 } // namespace
@@ -41,7 +39,8 @@ std::optional<std::string> worker::handle(const message& received, delivery& cur
   if (!result.reply)
     return std::nullopt;
   if (wanted) {
-    check_size(result.reply->size(), terms_.payload_limit);
+    if (result.reply->size() > terms_.payload_limit)
+      reject_output(terms_.payload_limit);
     return std::move(result.reply);
   }
   spool line;
@@ -55,15 +54,16 @@ answer worker::run_once(const message& received, int attempt, bool wanted,
   using enum answer::kind;
   // Not the listener's timeout, which would also count the wait for a slow reader of our output.
   const auto deadline = steady_now() + terms_.timeout;
-  const auto ended = run(received, attempt, [&] { return recalled() || steady_now() >= deadline; });
+  const auto ended = run(received, attempt, wanted ? terms_.payload_limit : any_output,
+                         [&] { return recalled() || steady_now() >= deadline; });
+  if (ended.overflowed)
+    reject_output(terms_.payload_limit);
   if (ended.stopped && recalled())
     return {returned};
 
   const bool succeeded = !ended.stopped && ended.status == 0;
-  if (succeeded && wanted && ended.output.size() > 0) {
-    check_size(ended.output.size(), terms_.payload_limit);
+  if (succeeded && wanted && ended.output.size() > 0)
     return {.reply = ended.output.text()};
-  }
   pass_through(ended.output, recalled);
   if (succeeded)
     return {};
@@ -74,11 +74,12 @@ answer worker::run_once(const message& received, int attempt, bool wanted,
           explained(ending_of(ended.status), ended.last_errors)};
 }
 
-execution worker::run(const message& received, int attempt, const give_up& stop) const {
+execution worker::run(const message& received, int attempt, std::size_t most_output,
+                      const give_up& stop) const {
   const auto variables = variables_of(received, attempt);
   try {
     child running{terms_.program, terms_.environment.with(variables)};
-    return execute(running, received.payload(), stop);
+    return execute(running, received.payload(), stop, most_output);
   } catch (const too_large&) {
     throw reject{"the key or headers are too large for a command's environment; move the bulk "
                  "into the payload"};

@@ -30,7 +30,8 @@ public:
 
 private:
   answer run_once(const message& received, int attempt, bool wanted, const give_up& recalled);
-  execution run(const message& received, int attempt, const give_up& stop) const;
+  execution run(const message& received, int attempt, std::size_t most_output,
+                const give_up& stop) const;
   void pass_through(const spool& output, const give_up& recalled);
 
   assignment terms_;
