@@ -123,6 +123,9 @@ private:
     work_.lifecycle().set_idle(fetch_ == fetch::found_nothing && ledger_.held() == 0);
     if (demand.stop_by && is_drained(now)) {
       drained_ = true;
+      // The receiver would keep a note of every listener that ever watched it.
+      if (receiver_)
+        self_->demonitor(receiver_);
       return setup_.on_drained();
     }
     if (ledger_.held() > 0 || demand.stop_by || !receiver_)

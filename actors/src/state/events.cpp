@@ -16,8 +16,8 @@ namespace mailroom::detail {
 
 class event_handler {
 public:
-  explicit event_handler(std::function<void(std::string_view)> handle)
-      : handle_{std::make_shared<const handler>(std::move(handle))} {}
+  event_handler(std::function<void(std::string_view)> handle, std::function<void()> on_stop)
+      : handle_{std::make_shared<const handler>(std::move(handle))}, on_stop_{std::move(on_stop)} {}
 
   void run(std::string_view space, std::string_view payload) {
     const std::lock_guard lock{running_};
@@ -31,7 +31,8 @@ public:
   }
 
   void stop() {
-    stopped = true;
+    if (!stopped.exchange(true))
+      on_stop_();
     const std::lock_guard lock{running_};
     handle_.reset();
   }
@@ -43,6 +44,7 @@ private:
 
   std::recursive_mutex running_;
   std::shared_ptr<const handler> handle_;
+  const std::function<void()> on_stop_;
 };
 
 class event_bus : public std::enable_shared_from_this<event_bus> {
@@ -62,19 +64,23 @@ public:
   event_subscription subscribe(std::string_view channel,
                                std::function<void(std::string_view)> handle) {
     const auto space = space_of(channel);
-    auto added = std::make_shared<event_handler>(std::move(handle));
+    auto added =
+        std::make_shared<event_handler>(std::move(handle), [bus = weak_from_this(), space] {
+          if (const auto self = bus.lock())
+            self->drop_stopped(space);
+        });
+    std::unique_lock changing{subscribing_};
     {
       const std::lock_guard lock{mutex_};
       if (ended_)
         throw usage_error{"this app has been stopped; subscribe before that, or make another app"};
-      auto& handlers = handlers_[space];
-      std::erase_if(handlers, [](const auto& each) { return each->stopped.load(); });
-      handlers.push_back(added);
+      handlers_[space].push_back(added);
     }
     pushes_->watch(space, {[self = shared_from_this(), space](std::string_view payload) {
                              self->queue(space, payload);
                            },
                            [](bool) {}});
+    changing.unlock();
     if (!link_->is_locked_by_caller())
       pushes_->await_first_answer(space);
     return event_subscription{std::move(added)};
@@ -90,7 +96,8 @@ public:
     const auto next = std::move(waiting_.front());
     waiting_.pop_front();
     waiting_bytes_ -= next.size();
-    const auto handlers = handlers_[next.space];
+    const auto found = handlers_.find(next.space);
+    const auto handlers = found != handlers_.end() ? found->second : handler_list{};
     lock.unlock();
     for (const auto& each : handlers)
       each->run(next.space, next.payload);
@@ -108,6 +115,8 @@ public:
   chore actor;
 
 private:
+  using handler_list = std::vector<std::shared_ptr<event_handler>>;
+
   struct event {
     std::string space;
     std::string payload;
@@ -117,6 +126,19 @@ private:
 
   std::string space_of(std::string_view channel) const {
     return prefix_ + checked_name("channel", channel);
+  }
+
+  void drop_stopped(const std::string& space) {
+    const std::lock_guard changing{subscribing_};
+    {
+      const std::lock_guard lock{mutex_};
+      auto& handlers = handlers_[space];
+      std::erase_if(handlers, [](const auto& each) { return each->stopped.load(); });
+      if (!handlers.empty())
+        return;
+      handlers_.erase(space);
+    }
+    pushes_->unwatch(space);
   }
 
   void queue(const std::string& space, std::string_view payload) {
@@ -138,8 +160,9 @@ private:
   const std::shared_ptr<push_hub> pushes_;
   const std::string prefix_;
 
+  std::mutex subscribing_; // Keeps what is watched in step with `handlers_`. Taken first.
   std::mutex mutex_;
-  std::map<std::string, std::vector<std::shared_ptr<event_handler>>> handlers_;
+  std::map<std::string, handler_list> handlers_;
   std::deque<event> waiting_;
   std::size_t waiting_bytes_ = 0;
   bool is_awake_ = true;

@@ -29,6 +29,17 @@ void push_hub::watch(const std::string& space, watcher added) {
   listener_->add(space);
 }
 
+void push_hub::unwatch(const std::string& space) {
+  const std::lock_guard opening{listener_mutex_};
+  {
+    const std::lock_guard lock{mutex_};
+    if (spaces_.erase(space) == 0)
+      return;
+  }
+  if (listener_)
+    listener_->remove(space);
+}
+
 void push_hub::heard(std::string_view space, std::string_view payload) {
   const std::lock_guard lock{mutex_};
   const auto found = spaces_.find(space);

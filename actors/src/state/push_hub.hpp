@@ -24,6 +24,7 @@ public:
 
   /// Ignored if the space has a watcher.
   void watch(const std::string& space, watcher added);
+  void unwatch(const std::string& space);
   /// Waits for the first attempt to hear a space that is watched.
   void await_first_answer(const std::string& space);
   void close();

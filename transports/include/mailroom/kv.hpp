@@ -79,8 +79,9 @@ class push_listener {
 public:
   virtual ~push_listener() = default;
 
-  /// Any thread may call it, once for a space.
+  /// Any thread may call them, in turn for a space.
   virtual void add(const std::string& space) = 0;
+  virtual void remove(const std::string& space) = 0;
 };
 
 class kv_store {

@@ -48,6 +48,12 @@ public:
     handlers_.began(space);
   }
 
+  void remove(const std::string& space) override {
+    const std::lock_guard lock{store_.mutex_};
+    for (auto [each, end] = store_.listeners_.equal_range(space); each != end;)
+      each = each->second == &handlers_ ? store_.listeners_.erase(each) : std::next(each);
+  }
+
 private:
   memory_kv& store_;
   push_handlers handlers_;

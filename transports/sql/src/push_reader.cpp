@@ -24,9 +24,15 @@ public:
   void add(const std::string& space) override {
     {
       const std::lock_guard lock{mutex_};
-      wanted_.insert(space);
+      to_begin_.insert(space);
     }
     wake();
+  }
+
+  void remove(const std::string& space) override {
+    const std::lock_guard lock{mutex_};
+    to_begin_.erase(space);
+    heard_.erase(space);
   }
 
 private:
@@ -59,8 +65,16 @@ private:
   }
 
   void lose() {
-    heard_.clear();
+    {
+      const std::lock_guard lock{mutex_};
+      to_begin_.merge(heard_);
+    }
     handlers_.lost();
+  }
+
+  bool hears(std::string_view space) {
+    const std::lock_guard lock{mutex_};
+    return heard_.contains(space);
   }
 
   void follow(session& link, const std::stop_token& stop) {
@@ -99,7 +113,7 @@ private:
                skip_to(found.integer(0) - 1);
                ++position_;
                ++count;
-               if (heard_.contains(found.bytes(1)))
+               if (hears(found.bytes(1)))
                  handlers_.heard(found.bytes(1), found.bytes(2));
              });
     if (count < rows_a_read)
@@ -108,24 +122,20 @@ private:
   }
 
   void begin_hearing() {
-    std::unique_lock lock{mutex_};
-    if (wanted_.size() == heard_.size())
-      return;
-    const auto wanted = wanted_;
-    lock.unlock();
-    for (const auto& space : wanted)
-      if (heard_.insert(space).second)
-        handlers_.began(space);
+    const std::lock_guard lock{mutex_};
+    for (const auto& space : to_begin_)
+      handlers_.began(space);
+    heard_.merge(to_begin_);
   }
 
   std::shared_ptr<store> store_;
   transports::push_handlers handlers_;
   std::int64_t position_ = 0;
-  std::set<std::string, std::less<>> heard_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  std::set<std::string> wanted_;
+  std::set<std::string, std::less<>> to_begin_;
+  std::set<std::string, std::less<>> heard_;
   bool woken_ = false;
   std::jthread thread_;
 };

@@ -28,17 +28,30 @@ subscriber::subscriber(server& whole, hearer heard, std::function<void()> lost)
 
 void subscriber::add(const std::string& channel) {
   const std::lock_guard lock{mutex_};
-  if (!channels_.insert(channel).second)
+  if (channels_.insert(channel).second)
+    order("SUBSCRIBE", channel);
+}
+
+void subscriber::remove(const std::string& channel) {
+  const std::lock_guard lock{mutex_};
+  if (channels_.erase(channel) > 0)
+    order("UNSUBSCRIBE", channel);
+}
+
+/// The next link subscribes to all there is by then.
+void subscriber::order(std::string_view command, const std::string& channel) {
+  if (link_ == nullptr)
     return;
-  to_subscribe_.push_back(channel);
-  if (link_ != nullptr)
-    link_->interrupt();
+  orders_.emplace_back(command, channel);
+  link_->interrupt();
 }
 
 void subscriber::use(link* current) {
   const std::lock_guard lock{mutex_};
   link_ = current;
-  to_subscribe_.assign(channels_.begin(), channels_.end());
+  orders_.clear();
+  for (const auto& channel : channels_)
+    orders_.emplace_back("SUBSCRIBE", channel);
 }
 
 void subscriber::run(const std::stop_token& stop) {
@@ -72,14 +85,15 @@ void subscriber::listen(link& from, int& failures) {
       from.queue({"PING"}, limit);
     }
     std::unique_lock lock{mutex_};
-    const auto added = std::exchange(to_subscribe_, {});
+    const auto orders = std::exchange(orders_, {});
     lock.unlock();
-    for (const auto& channel : added)
-      from.queue({"SUBSCRIBE", channel}, limit);
+    for (const auto& [command, channel] : orders)
+      from.queue({command, channel}, limit);
 
     const auto news = from.listen(limit);
     for (const auto& next : news.each) {
-      if (!checked(next, from.name()).items.empty() && next[0].text != "pong")
+      if (!checked(next, from.name()).items.empty() &&
+          (next[0].text == "message" || next[0].text == "subscribe"))
         heard_(next[1].text,
                next[0].text == "message" ? std::optional{next[2].text} : std::nullopt);
       failures = 0;

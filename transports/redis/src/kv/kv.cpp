@@ -206,6 +206,7 @@ public:
                     handlers_.lost} {}
 
   void add(const std::string& space) override { subscriber_.add(prefix_ + space); }
+  void remove(const std::string& space) override { subscriber_.remove(prefix_ + space); }
 
 private:
   std::string prefix_;
