@@ -1,5 +1,7 @@
 #include <mailroom/kv.hpp>
 
+#include <mailroom/detail/clock_watch.hpp>
+
 #include <boost/endian/conversion.hpp>
 
 #include <algorithm>
@@ -18,7 +20,7 @@ public:
     slots_ = *entry.value;
     sum_ = number_at(0);
     slots_.remove_prefix(number_size);
-    for (; !slots_.empty() && number_at(0) + span_ <= now_; slots_.remove_prefix(slot_size))
+    for (; !slots_.empty() && !still_counts(number_at(0)); slots_.remove_prefix(slot_size))
       sum_ -= number_at(number_size);
   }
 
@@ -55,6 +57,11 @@ public:
 private:
   static constexpr std::size_t number_size = 8;
   static constexpr std::size_t slot_size = 16;
+
+  /// A slot far ahead is from before the clock went back.
+  bool still_counts(std::int64_t time) const {
+    return time + span_ > now_ && time <= now_ + span_ + detail::clock_watch::least_setback.count();
+  }
 
   std::int64_t number_at(std::size_t at) const {
     return boost::endian::load_little_s64(reinterpret_cast<const unsigned char*>(&slots_[at]));

@@ -51,6 +51,7 @@ struct broker {
   std::mutex mutex;
   std::map<std::string, destination, std::less<>> destinations;
   std::int64_t last_lease = 0;
+  detail::clock_watch clock;
   memory_kv kv;
 };
 
@@ -128,8 +129,12 @@ public:
   upkeep maintain() override {
     const std::lock_guard lock{broker_->mutex};
     const auto now = wall_now();
+    const auto jump = broker_->clock.check(now, terms_.lease);
     upkeep result;
     for (auto& [name, kept] : broker_->destinations) {
+      if (jump)
+        for (auto& [group_name, member] : kept.groups)
+          member.realign(*jump, now + terms_.lease);
       std::erase_if(kept.groups, [now](const auto& named) { return named.second.abandoned(now); });
       bool has_work = false;
       for (auto& [group_name, member] : kept.groups) {

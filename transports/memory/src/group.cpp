@@ -217,6 +217,18 @@ bool group::move_due(timestamp now, std::optional<duration>& next_due) {
   return ready_.size() > was_ready;
 }
 
+void group::realign(const detail::clock_watch::jump& jump, timestamp lease_end) {
+  for (auto next = waiting_.lower_bound(jump.from);
+       next != waiting_.end() && next->first < jump.until;) {
+    auto moved = waiting_.extract(next++);
+    moved.key() -= jump.setback;
+    waiting_.insert(std::move(moved));
+  }
+  for (auto& [id, held] : leases_)
+    held.until = lease_end;
+  abandoned_at_ = lease_end;
+}
+
 group_status group::status(timestamp now) const {
   group_status figures{name_, 0, 0, 0, duration::zero(), expired_};
   const auto count = [&](std::optional<std::int64_t>& figure, const entry& item) {

@@ -2,6 +2,8 @@
 
 #include "message_log.hpp"
 
+#include <mailroom/detail/clock_watch.hpp>
+
 #include <deque>
 #include <list>
 #include <map>
@@ -27,6 +29,9 @@ public:
   /// Returns due messages and lapsed leases, and lowers `next_due` to the next of them. True if
   /// there were any.
   bool move_due(timestamp now, std::optional<duration>& next_due);
+
+  /// After a jump of the clock. Leases then end at `lease_end`.
+  void realign(const detail::clock_watch::jump& jump, timestamp lease_end);
 
   bool has_work() const { return !fresh_.empty() || !ready_.empty(); }
   bool temporary() const { return temporary_; }

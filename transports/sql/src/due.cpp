@@ -2,6 +2,8 @@
 
 #include "group.hpp"
 
+#include <mailroom/sql/server_clock.hpp>
+
 #include <map>
 #include <set>
 
@@ -17,14 +19,70 @@ struct due_group {
   std::vector<std::int64_t> slices;
 };
 
+using groups_by_name = std::map<std::pair<std::string, std::string>, due_group>;
+
 struct due_rows {
   std::int64_t seen_at = 0;
-  std::map<std::pair<std::string, std::string>, due_group> groups; // In the order of locking.
+  groups_by_name groups;                                           // In the order of locking.
   std::set<std::pair<std::string, std::int64_t>> abandoned_groups; // With their destinations.
 };
 
-due_rows find_due(session& link) {
-  due_rows due{link.now()};
+void lock_in_order(session& link, const groups_by_name& groups) {
+  std::vector<value> ids;
+  ids.reserve(groups.size());
+  for (const auto& [names, group] : groups)
+    ids.emplace_back(group.id);
+  link.run_each("SELECT id FROM mailroom_groups WHERE id = ?{for_update}", ids, [](const row&) {});
+}
+
+void realign(session& link, const detail::clock_watch::jump& jump, duration lease) {
+  server_clock::doubt_all();
+  link.begin(access::write);
+  groups_by_name groups;
+  link.run(
+      "SELECT d.name, g.name, g.id FROM mailroom_groups g "
+      "JOIN mailroom_destinations d ON d.id = g.destination_id",
+      {}, [&](const row& found) {
+        groups[{std::string{found.bytes(0)}, std::string{found.bytes(1)}}].id = found.integer(2);
+      });
+  lock_in_order(link, groups);
+
+  const std::initializer_list<value> moved{jump.setback.count(),
+                                           jump.from.time_since_epoch().count(),
+                                           jump.until.time_since_epoch().count()};
+  link.run("UPDATE mailroom_slices SET due_at = due_at - ? "
+           "WHERE due_at > 0 AND due_at >= ? AND due_at < ?",
+           moved);
+  link.run("UPDATE mailroom_groups SET abandoned_at = abandoned_at - ? "
+           "WHERE abandoned_at >= ? AND abandoned_at < ?",
+           moved);
+  link.run("UPDATE mailroom_outbox_leases SET held_until = held_until - ? "
+           "WHERE held_until >= ? AND held_until < ?",
+           moved);
+
+  const auto until = link.now() + lease.count();
+  link.run("UPDATE mailroom_slices SET state = 2, due_at = ? WHERE state IN (2, 3) AND due_at < ?",
+           {until, until});
+  link.run("UPDATE mailroom_groups SET abandoned_at = ? WHERE abandoned_at BETWEEN 1 AND ?",
+           {until, until});
+  link.commit();
+}
+
+/// Returns a time up to which the clock is known to have run true.
+std::int64_t check_clock(session& link, duration lease, detail::clock_watch& clock) {
+  const auto before = link.now();
+  // Asked of the engine, since now() carries an older reading forward.
+  timestamp reading;
+  link.run("SELECT {now}", {},
+           [&](const row& found) { reading = timestamp{duration{found.integer(0)}}; });
+  const auto jump = clock.check(reading, lease);
+  if (jump)
+    realign(link, *jump, lease);
+  return jump ? std::min(before, link.now()) : before;
+}
+
+due_rows find_due(session& link, std::int64_t now) {
+  due_rows due{now};
   link.run("SELECT d.name, g.name, g.id, s.id FROM (SELECT group_id, id FROM mailroom_slices "
            "WHERE due_at > 0 AND due_at <= ? ORDER BY due_at LIMIT ?) s "
            "JOIN mailroom_groups g ON g.id = s.group_id "
@@ -46,11 +104,7 @@ due_rows find_due(session& link) {
 /// or an outage; the first step proves that writing works again, and gives it a moment to do so.
 void move(session& link, const due_rows& due, duration lease) {
   const auto grace = std::min<duration>(lease / 2, 500ms).count();
-  std::vector<value> ids;
-  ids.reserve(due.groups.size());
-  for (const auto& [names, group] : due.groups)
-    ids.emplace_back(group.id);
-  link.run_each("SELECT id FROM mailroom_groups WHERE id = ?{for_update}", ids, [](const row&) {});
+  lock_in_order(link, due.groups);
 
   const auto now = link.now();
   // Whatever held this transaction up may have held up the holders too.
@@ -90,9 +144,10 @@ transports::upkeep look_ahead(session& link) {
 
 } // namespace
 
-transports::upkeep move_due(session& link, duration lease) {
+transports::upkeep move_due(session& link, duration lease, detail::clock_watch& clock) {
+  const auto now = check_clock(link, lease, clock);
   link.begin(access::read);
-  const auto due = find_due(link);
+  const auto due = find_due(link, now);
   if (!due.groups.empty() || !due.abandoned_groups.empty()) {
     link.commit();
     link.begin(access::write);

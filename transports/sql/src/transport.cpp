@@ -78,7 +78,7 @@ public:
   }
 
   upkeep maintain() override {
-    auto result = move_due(*link_, terms_.lease);
+    auto result = move_due(*link_, terms_.lease, clock_);
     if (retention_.step(*link_))
       result.next_due = duration::zero();
     return result;
@@ -147,6 +147,7 @@ private:
   std::optional<poller> poller_; // Before the session, whose locks must not wait for its thread.
   std::unique_ptr<session> link_;
   retention retention_{terms_};
+  detail::clock_watch clock_;
 };
 
 class sql_transport final : public transport, transports::database, kv_store {

@@ -5,6 +5,7 @@
 #include "transport/inspect.hpp"
 #include "transport/publish.hpp"
 
+#include <mailroom/detail/clock_watch.hpp>
 #include <mailroom/error.hpp>
 #include <mailroom/log.hpp>
 
@@ -85,6 +86,8 @@ public:
       const bool stays = accept_upkeep(next->first, next->second, answer->each[0], result);
       if (!stays && answer->each[0].items.size() > 2 && answer->each[0][2].items.empty())
         strike_off_channel(next->first);
+      if (!stays)
+        clocks_.erase(next->first);
       next = stays ? std::next(next) : tended_.erase(next);
     }
     broker_.leases.close_unused(2 * broker_.terms.lease + 1min);
@@ -143,8 +146,12 @@ private:
       tended_.try_emplace(std::string{name.text});
   }
 
-  request maintenance_of(const std::string& destination) const {
+  request maintenance_of(const std::string& destination) {
     auto made = names_.calling(destination, "maintain");
+    const auto expected = clocks_[destination].expected().value_or(timestamp{});
+    made.add_number(expected.time_since_epoch().count())
+        .add_number(detail::clock_watch::tolerance(broker_.terms.lease).count())
+        .add_number(detail::clock_watch::least_setback.count());
     const auto terms = broker_.terms.of(destination);
     if (holds_dead_letters(destination))
       made.add("0");
@@ -164,6 +171,7 @@ private:
         note(destination, answer);
       return !groups.empty();
     }
+    clocks_[destination].note(timestamp{duration{answer[3].number}});
     const bool has_more = !answer[0].is_nil() && answer[0].number == 0;
     if (!answer[0].is_nil() && (has_more || !groups.empty()))
       keep_sooner(result.next_due, duration{answer[0].number});
@@ -184,6 +192,7 @@ private:
   registry registry_{client_};
   exchanger exchanger_;
   std::map<std::string, group_names> tended_;
+  std::map<std::string, detail::clock_watch> clocks_; // Of those, which may be on many servers.
   std::set<std::string> troubled_;
   instant visit_at_ = steady_now() + visit_interval;
   std::optional<subscriber> subscriber_;

@@ -33,6 +33,7 @@ const script& main_script() {
                                      {{"store", store_lua},
                                       {"groups", groups_lua},
                                       {"backlog", backlog_lua},
+                                      {"clock", clock_lua},
                                       {"leases", leases_lua},
                                       {"fetch", fetch_lua},
                                       {"retention", retention_lua},

@@ -19,7 +19,8 @@ local function read(value, window)
   local sum = unpack_at(NUMBER, value)
   for at = 9, #value, 16 do
     local time, amount = unpack_at(PAIR, value, at)
-    if time + window > now then
+    -- A slot far ahead is from before the clock went back.
+    if time + window > now and time <= now + window + 60000 then
       return sum, at
     end
     sum = sum - amount

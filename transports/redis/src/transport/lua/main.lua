@@ -1,6 +1,7 @@
 -- The operations on a destination. layout.cpp gives the keys and the first arguments.
 
 local backlog = require("backlog")
+local clock = require("clock")
 local fetch = require("fetch")
 local groups = require("groups")
 local leases = require("leases")
@@ -59,19 +60,24 @@ function operations.claim()
   return fetch.claim(take(), take())
 end
 
---- Gives the next wait, whether a fetch is worth it, and the names of our groups.
+--- Gives the next wait, whether a fetch is worth it, the names of our groups, and the time.
 function operations.maintain()
+  local jump = clock.take_jump()
   local keep = take() == "1"
     and { time = take_number(), messages = take_number(), bytes = take_number() }
   local roster, positions, all, names = groups.roster(), store.positions(), {}, {}
   for name, abandoned_at in pairs(roster) do
+    if jump and abandoned_at ~= "0" then
+      abandoned_at = clock.renewed(tonumber(abandoned_at), jump)
+      call("HSET", store.prefix .. "groups", name, abandoned_at)
+    end
     if not positions[name] or (abandoned_at ~= "0" and tonumber(abandoned_at) < store.now) then
       groups.drop(name)
       positions[name] = nil
     end
   end
   if groups.drop_unused_channel() then
-    return { false, 0, {} }
+    return { false, 0, {}, store.now }
   end
   positions[store.READER] = nil
 
@@ -81,6 +87,9 @@ function operations.maintain()
     all[#all + 1] = group
     if group.ours then
       names[#names + 1] = name
+      if jump then
+        clock.realign(group, jump)
+      end
       work = work + (work < store.STEP and backlog.move_due(group) or 0)
       while work < store.STEP do
         local returned = leases.lapse_one(group)
@@ -100,7 +109,7 @@ function operations.maintain()
   if work >= store.STEP or (keep and retention.step(all, roster, keep)) then
     soonest = 0
   end
-  return { soonest < math.huge and soonest, has_work and 1 or 0, names }
+  return { soonest < math.huge and soonest, has_work and 1 or 0, names, store.now }
 end
 
 --- Gives some entries from an id on, and the id of the last that is kept.
