@@ -1,70 +1,105 @@
-// The two processes of the soak. Each answers a line of input with the number of messages that it
-// has sent, or has handled at least once. At the end of its input it stops, and answers once more.
+// A process of the soak. Until its input ends, it answers each line with a line of JSON: what it
+// has done and what it holds. With `--soak.rate=N` it sends the main stream, and with
+// `--soak.consume=true` it handles it.
 
 #include "harness.hpp"
+#include "soak_features.hpp"
 
-#include <mailroom/mailroom.hpp>
+#include <fmt/core.h>
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <cstdlib>
-#include <future>
+#include <deque>
 #include <iostream>
-#include <stdexcept>
+#include <thread>
+
+#include <malloc.h>
 
 namespace bench {
 
 namespace {
 
-constexpr std::string_view destination = "bench";
-constexpr std::string_view group = "bench";
-// Flat out, this holds the producer to the consumer's rate.
-constexpr std::string_view max_backlog = "1000000";
+constexpr std::string_view main_stream = "bench";
+constexpr std::size_t least_bulk = 100;
 
-void answer_until_closed(const std::atomic<std::size_t>& count) {
-  for (std::string line; std::getline(std::cin, line);)
-    std::cout << count << '\n' << std::flush;
-}
+/// Counts the distinct numbers that it is shown, and keeps only those past the first gap.
+class distinct_count {
+public:
+  void add(std::size_t number) {
+    if (number < first_missing_)
+      return;
+    const auto place = number - first_missing_;
+    if (place >= seen_.size())
+      seen_.resize(place + 1);
+    count_ += std::exchange(seen_[place], true) ? 0 : 1;
+    for (; !seen_.empty() && seen_.front(); ++first_missing_)
+      seen_.pop_front();
+  }
 
-/// A rate of 0 is flat out. Any other is sent in a hundred bulks a second, if they can hold it.
-std::size_t produce(mailroom::app& app, std::size_t rate) {
-  app.declare(destination, {.group = std::string{group}});
-  std::atomic<std::size_t> sent = 0;
-  const auto answering = std::async(std::launch::async, answer_until_closed, std::cref(sent));
+  std::size_t count() const { return count_; }
+
+private:
+  std::deque<bool> seen_;
+  std::size_t first_missing_ = 0;
+  std::atomic<std::size_t> count_ = 0;
+};
+
+/// A rate of 0 is flat out. Any other is sent in up to a hundred bulks a second.
+void produce(mailroom::app& app, std::size_t rate, std::atomic<std::size_t>& sent,
+             const std::stop_token& stop) {
   std::vector<std::string> bulk(rate == 0 ? bulk_size
-                                          : std::clamp<std::size_t>(rate / 100, 1, bulk_size));
+                                          : std::clamp(rate / 100, least_bulk, bulk_size));
   const auto start = std::chrono::steady_clock::now();
   const std::chrono::duration<double> pace{rate == 0 ? 0 : 1 / static_cast<double>(rate)};
-  try {
-    while (answering.wait_until(start + pace * sent.load()) == std::future_status::timeout) {
-      std::ranges::generate(bulk, [number = sent.load()]() mutable { return payload(number++); });
-      app.send_batch(destination, bulk);
-      sent += bulk.size();
-    }
-  } catch (const std::exception& failure) {
-    // Unwinding would wait for the input to end, and go on answering until then.
-    std::cerr << failure.what() << '\n';
-    std::_Exit(1);
+  while (!stop.stop_requested()) {
+    std::ranges::generate(bulk, [number = sent.load()]() mutable { return payload(number++); });
+    app.send_batch(main_stream, bulk);
+    sent += bulk.size();
+    std::this_thread::sleep_until(start + pace * sent.load());
   }
-  return sent;
 }
 
-std::size_t consume(mailroom::app& app) {
-  std::vector<bool> seen;
-  std::atomic<std::size_t> distinct = 0;
-  app.listen(destination, {.group = std::string{group}}, [&](std::string_view got) {
-    const auto number = number_of(got);
-    if (number >= seen.size())
-      seen.resize(number + bulk_size);
-    if (!seen[number])
-      ++distinct;
-    seen[number] = true;
-  });
+std::jthread or_exit(std::function<void(const std::stop_token&)> work) {
+  return std::jthread{[work = std::move(work)](const std::stop_token& stop) {
+    try {
+      work(stop);
+    } catch (const std::exception& failure) {
+      std::cerr << "soak: " << failure.what() << '\n';
+      std::_Exit(1);
+    }
+  }};
+}
+
+void soak(mailroom::app& app) {
+  std::atomic<std::size_t> sent = 0;
+  distinct_count handled;
+  feature_rounds features{app};
+  const auto answer = [&] {
+    const auto between_rounds = features.pause();
+    const auto heap = ::mallinfo2();
+    std::cout << fmt::format(R"({{"sent":{},"handled":{},"calls":{},"timeouts":{},"heap":{}}})",
+                             sent.load(), handled.count(), features.calls(), features.timeouts(),
+                             heap.uordblks + heap.hblkhd)
+              << '\n'
+              << std::flush;
+  };
+  if (app.settings().find("soak.consume"))
+    app.listen(main_stream, [&](std::string_view got) { handled.add(number_of(got)); });
+  app.declare(main_stream);
   app.start();
-  answer_until_closed(distinct);
+  {
+    const auto rounds = or_exit([&](const std::stop_token& stop) { features.run(stop); });
+    std::jthread producer;
+    if (const auto rate = app.settings().find("soak.rate"))
+      producer = or_exit([&app, &sent, rate = std::stoul(*rate)](const std::stop_token& stop) {
+        produce(app, rate, sent, stop);
+      });
+    for (std::string line; std::getline(std::cin, line); answer())
+      if (line == "stop sending")
+        producer = {};
+  }
   app.stop();
-  return distinct;
 }
 
 } // namespace
@@ -72,16 +107,10 @@ std::size_t consume(mailroom::app& app) {
 } // namespace bench
 
 int main(int argc, char** argv) try {
-  const std::vector<std::string> words{argv + 1, argv + argc};
-  const bool produces = words.size() == 3 && words[0] == "produce";
-  if (!produces && (words.size() != 2 || words[0] != "consume"))
-    throw std::runtime_error{"usage: bench_soak produce URL RATE | consume URL"};
-  mailroom::app app{
-      mailroom::settings{{"mailroom.messaging.url", words[1]},
-                         {"mailroom.messaging.max-backlog", std::string{bench::max_backlog}}}};
-  std::cout << (produces ? bench::produce(app, std::stoul(words[2])) : bench::consume(app)) << '\n';
+  mailroom::app app{argc, argv};
+  bench::soak(app);
   return 0;
 } catch (const std::exception& failure) {
-  std::cerr << failure.what() << '\n';
+  std::cerr << "soak: " << failure.what() << '\n';
   return 1;
 }

@@ -3,15 +3,16 @@
 import argparse
 import sys
 
-from .drivers import SOAK
-from .features import FEATURES
+from .drivers import GROWTH, SOAK
+from .footprints import FOOTPRINTS
+from .growth import JOBS, growth
 from .model import Trial
-from .plan import BACKENDS, KAFKA, MEMORY, POSTGRES, PUBSUB, RABBITMQ, REDIS_AND_POSTGRES, SQS
+from .plan import BACKENDS
 from .report import report
 from .soak import soak
 from .trials import prepare, run_all
 
-SOAK_MINUTES = 10
+SOAK_MINUTES = 20
 
 
 def names(trial: Trial) -> dict[str, str]:
@@ -28,19 +29,26 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def run_soak(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
-    if set(options.scenario) != {"soak"} or options.driver or options.runs:
-        parser.error("soak runs alone: give no other scenario, no --driver and no --runs")
-    backends = [b for b in BACKENDS if b.name in (options.backend or [POSTGRES.name])]
-    if MEMORY in backends:
-        parser.error("soak needs a back end that two processes can share, which memory is not")
-    if REDIS_AND_POSTGRES in backends or FEATURES in backends:
-        parser.error("soak runs on one server: name redis or postgres")
-    if any(backend in (RABBITMQ, KAFKA, SQS, PUBSUB) for backend in backends):
-        parser.error("soak measures a store's size: name sqlite, redis, postgres or mysql")
+def stores_for(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[str]:
+    """The back ends named for the soak or for growth, each of which runs alone."""
+    if len(set(options.scenario)) > 1 or options.driver or options.runs:
+        parser.error("soak and growth run alone: give no other scenario, no --driver and no --runs")
+    if not set(options.backend or []) <= set(FOOTPRINTS):
+        parser.error(f"soak and growth run on one of: {', '.join(FOOTPRINTS)}")
+    return list(options.backend or [])
+
+
+def run_soak(parser: argparse.ArgumentParser, options: argparse.Namespace) -> bool:
+    backends = stores_for(parser, options) or ["postgres"]
     prepare([SOAK])
-    for backend in backends:
-        soak(backend, options.minutes or SOAK_MINUTES, options.rate)
+    results = [soak(name, options.minutes or SOAK_MINUTES, options.rate) for name in backends]
+    return all(results)
+
+
+def run_growth(parser: argparse.ArgumentParser, options: argparse.Namespace) -> bool:
+    backends = stores_for(parser, options) or ["memory", "sqlite", "redis"]
+    prepare([GROWTH])
+    return growth(backends, options.job or list(JOBS), options.divide or 1)
 
 
 def main() -> None:
@@ -58,7 +66,7 @@ def main() -> None:
     for option in names(trials[0]):
         choices = list(dict.fromkeys(names(trial)[option] for trial in trials))
         if option == "scenario":
-            choices.append("soak")
+            choices += ["soak", "growth"]
         parser.add_argument(
             f"--{option}",
             nargs="+",
@@ -71,12 +79,18 @@ def main() -> None:
     soaking = parser.add_argument_group("for --scenario soak, which runs only when named")
     soaking.add_argument("--minutes", type=positive, help=f"its length (default: {SOAK_MINUTES})")
     soaking.add_argument("--rate", type=positive, help="messages a second (default: flat out)")
+    growing = parser.add_argument_group("for --scenario growth, which runs only when named")
+    growing.add_argument("--job", nargs="+", action="extend", choices=JOBS, help="only these")
+    growing.add_argument("--divide", type=positive, help="makes each job this many times smaller")
     options = parser.parse_args()
-    if "soak" in (options.scenario or []):
-        run_soak(parser, options)
-        return
-    if options.minutes or options.rate:
+    scenarios = options.scenario or []
+    if "soak" not in scenarios and (options.minutes or options.rate):
         parser.error("--minutes and --rate go with --scenario soak")
+    if "growth" not in scenarios and (options.job or options.divide):
+        parser.error("--job and --divide go with --scenario growth")
+    for name, run in (("soak", run_soak), ("growth", run_growth)):
+        if name in scenarios:
+            sys.exit(0 if run(parser, options) else 1)
 
     chosen = [
         trial

@@ -43,6 +43,7 @@ COMMAND = Driver(
 )
 INTAKE = replace(COMMAND, language="cpp-wrk")
 SOAK = Driver("soak", Role.OURS, "cpp", (BIN / "bench_soak",))
+GROWTH = Driver("growth", Role.OURS, "cpp", (BIN / "bench_growth",))
 
 RAW_SQLITE = raw("sqlite")
 RAW_REDIS = raw("redis")

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -36,8 +36,12 @@ def inherited() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
 
 
-def size_of_files(directory: Path) -> int:
-    return sum(file.stat().st_size for file in directory.iterdir())
+def size_of_files(directory: Path, pattern: str = "*") -> int:
+    size = 0
+    for file in directory.glob(pattern):
+        with suppress(FileNotFoundError):
+            size += file.stat().st_size
+    return size
 
 
 class Store:
@@ -209,6 +213,11 @@ class Broker(Server):
         subprocess.check_output([BIN / self.raw_driver, step, self.url, str(count)], timeout=120)
 
 
+def delete_queues(rabbitmq: Server) -> None:
+    delete = 'rabbit_amqqueue:delete(Q, false, false, <<"bench">>)'
+    rabbitmq.admin("eval", f"[{delete} || Q <- rabbit_amqqueue:list()].")
+
+
 class Rabbitmq(Broker):
     name = "rabbitmq"
     raw_driver = "bench_raw_amqp"
@@ -217,8 +226,7 @@ class Rabbitmq(Broker):
         return f"RabbitMQ {self.admin('version')}, quorum queues"
 
     def empty(self) -> str:
-        delete = 'rabbit_amqqueue:delete(Q, false, false, <<"bench">>)'
-        self.admin("eval", f"[{delete} || Q <- rabbit_amqqueue:list()].")
+        delete_queues(self)
         self.raw("fill")  # Declares the queue, so that every driver has the same kind.
         return self.url
 
