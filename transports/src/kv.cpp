@@ -5,6 +5,7 @@
 #include <boost/endian/conversion.hpp>
 
 #include <algorithm>
+#include <charconv>
 
 namespace mailroom::transports {
 namespace {
@@ -18,6 +19,10 @@ public:
     if (!entry.value || entry.value->size() % slot_size != number_size)
       return;
     slots_ = *entry.value;
+    if (!is_sound()) {
+      slots_ = {};
+      return;
+    }
     sum_ = number_at(0);
     slots_.remove_prefix(number_size);
     for (; !slots_.empty() && !still_counts(number_at(0)); slots_.remove_prefix(slot_size))
@@ -61,6 +66,15 @@ private:
   /// A slot far ahead is from before the clock went back.
   bool still_counts(std::int64_t time) const {
     return time + span_ > now_ && time <= now_ + span_ + detail::clock_watch::least_setback.count();
+  }
+
+  /// A damaged counter starts again.
+  bool is_sound() const {
+    constexpr std::int64_t bound = 1LL << 53;
+    for (std::size_t at = 0; at < slots_.size(); at += number_size)
+      if (const auto number = number_at(at); number <= -bound || number >= bound)
+        return false;
+    return slots_.size() > number_size;
   }
 
   std::int64_t number_at(std::size_t at) const {
@@ -119,8 +133,11 @@ void write(kv_operation& operation, timestamp now, const Entries& entry_at) {
   entry = {operation.value, end_of(operation.lifetime, now), true};
   if (operation.numbered) {
     auto& last = entry_at(numbering_key);
-    operation.number = std::max<std::int64_t>(std::stoll(last.value.value_or("0")) + 1,
-                                              now.time_since_epoch().count() * 1000);
+    // The time alone keeps the numbers rising if the last is damaged.
+    const auto digits = last.value.value_or("").substr(0, 18);
+    std::int64_t previous = 0;
+    std::from_chars(digits.data(), digits.data() + digits.size(), previous);
+    operation.number = std::max<std::int64_t>(previous + 1, now.time_since_epoch().count() * 1000);
     last = {std::to_string(operation.number), timestamp::max(), true};
   }
 }

@@ -3,7 +3,8 @@
 -- each counter's limit and window. Returns each counter's sum and wait.
 
 local pack, unpack_at, sub, floor = struct.pack, struct.unpack, string.sub, math.floor
-local PAIR, NUMBER = "<i8i8", "<i8"
+local PAIR, NUMBER, BOUND = "<i8i8", "<i8", 2 ^ 53
+local LEAST_SETBACK = 60000 -- A slot that is further ahead is from before the clock went back.
 
 local clock = redis.call("TIME")
 local now = clock[1] * 1000 + floor(clock[2] / 1000)
@@ -19,8 +20,9 @@ local function read(value, window)
   local sum = unpack_at(NUMBER, value)
   for at = 9, #value, 16 do
     local time, amount = unpack_at(PAIR, value, at)
-    -- A slot far ahead is from before the clock went back.
-    if time + window > now and time <= now + window + 60000 then
+    if sum >= BOUND or sum <= -BOUND or time >= BOUND then
+      break -- A damaged counter starts again.
+    elseif time + window > now and time <= now + window + LEAST_SETBACK then
       return sum, at
     end
     sum = sum - amount

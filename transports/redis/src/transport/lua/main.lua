@@ -5,6 +5,7 @@ local clock = require("clock")
 local fetch = require("fetch")
 local groups = require("groups")
 local leases = require("leases")
+local repair = require("repair")
 local retention = require("retention")
 local status = require("status")
 local store = require("store")
@@ -12,6 +13,8 @@ local store = require("store")
 local call, take, take_number = redis.call, store.take, store.take_number
 
 local operations = {} ---@type table<string, fun(): any>
+
+operations.repair = repair
 
 function operations.declare()
   groups.take(true)
@@ -60,6 +63,30 @@ function operations.claim()
   return fetch.claim(take(), take())
 end
 
+--- Whether there is no stream, or only one that has long had neither entries nor groups.
+---@param keep_for number
+---@return integer unused
+local function is_unused(keep_for)
+  if call("EXISTS", store.stream) == 1 then
+    local info = call("XLEN", store.stream) == 0
+      and store.as_table(call("XINFO", "STREAM", store.stream))
+    local sent_at = info and store.time_of(store.pad(info["last-generated-id"]))
+    if not info or info.groups > 0 or sent_at + keep_for > store.now then
+      return 0
+    end
+  end
+  return 1
+end
+
+--- Deletes the keys beside a stream that is not in use. Gives whether that is so.
+function operations.retire()
+  local unused = is_unused(take_number())
+  if unused == 1 then
+    call("UNLINK", store.prefix .. "retention", store.prefix .. "special", store.prefix .. "sizes")
+  end
+  return unused
+end
+
 --- Gives the next wait, whether a fetch is worth it, the names of our groups, and the time.
 function operations.maintain()
   local jump = clock.take_jump()
@@ -67,11 +94,12 @@ function operations.maintain()
     and { time = take_number(), messages = take_number(), bytes = take_number() }
   local roster, positions, all, names = groups.roster(), store.positions(), {}, {}
   for name, abandoned_at in pairs(roster) do
-    if jump and abandoned_at ~= "0" then
+    local is_temporary = not groups.is_durable(roster, name)
+    if jump and is_temporary then
       abandoned_at = clock.renewed(tonumber(abandoned_at), jump)
       call("HSET", store.prefix .. "groups", name, abandoned_at)
     end
-    if not positions[name] or (abandoned_at ~= "0" and tonumber(abandoned_at) < store.now) then
+    if not positions[name] or (is_temporary and tonumber(abandoned_at) < store.now) then
       groups.drop(name)
       positions[name] = nil
     end
@@ -98,6 +126,9 @@ function operations.maintain()
         end
         work = work + returned + 10
       end
+      backlog.expect_way_on(group)
+      local done = retention.finished_to(group)
+      groups.set(group, "done", group.done and group.done > done and group.done or done)
       soonest = math.min(soonest, backlog.next_due(group) or soonest)
       freed = freed or group.freed
       has_work = has_work or group.lag ~= 0 or call("EXISTS", group.key.ready) == 1
