@@ -5,6 +5,7 @@
 #include "transport/inspect.hpp"
 #include "transport/publish.hpp"
 
+#include <mailroom/backoff.hpp>
 #include <mailroom/detail/clock_watch.hpp>
 #include <mailroom/error.hpp>
 #include <mailroom/log.hpp>
@@ -18,6 +19,8 @@ using namespace std::chrono_literals;
 using namespace transports;
 
 constexpr auto visit_interval = 5s;
+// With more destinations than this, a sweep passes over most of those where nothing has happened.
+constexpr std::size_t most_swept_alike = 64;
 
 class redis_connection final : public connection {
 public:
@@ -36,7 +39,7 @@ public:
     std::vector<request> requests;
     for (const auto& group : groups) {
       layout::add_group(requests.emplace_back(names_.calling(group.destination, "declare")), group);
-      tended_[group.destination].insert(group.name);
+      tend(group);
     }
     for (const auto& group : groups)
       registry_.enrol(group.destination, requests);
@@ -64,7 +67,7 @@ public:
     auto replies = exchanger_.exchange(batch);
     for (std::size_t index = 0; index < batch.size(); ++index) {
       const auto& group = batch[index]->subscription->group;
-      tended_[group.destination].insert(group.name);
+      tend(group);
       replies[index].drained = replies[index].drained && wake_;
       if (batch[index]->fetch.messages > 0 &&
           (replies[index].messages.empty() || replies[index].drained))
@@ -75,22 +78,32 @@ public:
 
   upkeep maintain() override {
     visit_others();
+    upkeep result;
+    std::vector<tended_map::iterator> visited;
     std::vector<request> requests;
-    requests.reserve(tended_.size());
-    for (const auto& [destination, groups] : tended_)
-      requests.push_back(maintenance_of(destination));
-    for (const auto& [destination, groups] : tended_)
-      if (!groups.empty())
-        registry_.enrol(destination, requests);
+    const auto now = steady_now();
+    for (auto next = tended_.begin(); next != tended_.end(); ++next) {
+      const auto& [destination, care] = *next;
+      if (care.rests_until <= now || care.due_at <= now) {
+        visited.push_back(next);
+        requests.push_back(maintenance_of(destination, care.clock));
+      } else if (care.due_at != instant::max()) {
+        keep_sooner(result.next_due, std::chrono::ceil<duration>(care.due_at - now));
+      }
+    }
+    for (const auto next : visited)
+      if (!next->second.groups.empty())
+        registry_.enrol(next->first, requests);
     const auto answers = client_.run(requests);
 
-    upkeep result;
-    auto answer = answers.begin();
-    for (auto next = tended_.begin(); next != tended_.end(); ++answer) {
-      const bool stays = accept_upkeep(next->first, next->second, answer->each[0], result);
-      if (!stays && answer->each[0].items.size() > 2 && answer->each[0][2].items.empty())
+    for (std::size_t index = 0; index < visited.size(); ++index) {
+      const auto next = visited[index];
+      const auto& answer = answers[index].each[0];
+      if (accept_upkeep(next->first, next->second, answer, result))
+        continue;
+      if (answer.items.size() > 2 && answer[2].items.empty())
         strike_off_if_unused(next->first);
-      next = stays ? std::next(next) : tended_.erase(next);
+      tended_.erase(next);
     }
     broker_.leases.close_unused(2 * broker_.terms.lease + 1min);
     return result;
@@ -109,7 +122,27 @@ public:
   }
 
 private:
-  using group_names = std::set<std::string, std::less<>>;
+  struct tending {
+    std::set<std::string, std::less<>> groups;
+    detail::clock_watch clock; // A cluster's destinations are on many servers.
+    instant rests_until{};
+    instant due_at = instant::max();
+  };
+  using tended_map = std::map<std::string, tending>;
+
+  void tend(const group_spec& group) {
+    auto& care = tended_[group.destination];
+    care.groups.insert(group.name);
+    care.rests_until = {};
+  }
+
+  /// About a hundred visits a second in all, yet often enough to find a dead peer's leases in time.
+  duration rest() const {
+    if (tended_.size() <= most_swept_alike)
+      return 0ms;
+    const auto longest = std::min<duration>(std::ssize(tended_) * 15ms, broker_.terms.lease / 4);
+    return backoff{.first = longest, .most = longest, .jitter = 0.5}.after(1);
+  }
 
   /// Of one that is gone. Were its owner to make it again, its upkeep would list it again.
   void strike_off_channel(std::string_view destination) {
@@ -180,9 +213,9 @@ private:
       tended_.try_emplace(std::string{name.text});
   }
 
-  request maintenance_of(const std::string& destination) {
+  request maintenance_of(const std::string& destination, const detail::clock_watch& clock) const {
     auto made = names_.calling(destination, "maintain");
-    const auto expected = clocks_[destination].expected().value_or(timestamp{});
+    const auto expected = clock.expected().value_or(timestamp{});
     made.add_number(expected.time_since_epoch().count())
         .add_number(detail::clock_watch::tolerance(broker_.terms.lease).count())
         .add_number(detail::clock_watch::least_setback.count());
@@ -198,8 +231,9 @@ private:
   }
 
   /// Whether the destination needs this connection's care again.
-  bool accept_upkeep(const std::string& destination, group_names& groups, const reply& answer,
+  bool accept_upkeep(const std::string& destination, tending& care, const reply& answer,
                      upkeep& result) {
+    auto& groups = care.groups;
     if (answer.failed()) {
       if (!groups.empty())
         note(destination, answer);
@@ -207,7 +241,9 @@ private:
         repair(destination, answer);
       return !groups.empty();
     }
-    clocks_[destination].note(timestamp{duration{answer[3].number}});
+    care.clock.note(timestamp{duration{answer[3].number}});
+    care.rests_until = steady_now() + rest();
+    care.due_at = answer[0].is_nil() ? instant::max() : steady_now() + duration{answer[0].number};
     const bool has_more = !answer[0].is_nil() && answer[0].number == 0;
     if (!answer[0].is_nil() && (has_more || !groups.empty()))
       keep_sooner(result.next_due, duration{answer[0].number});
@@ -227,8 +263,7 @@ private:
   client client_;
   registry registry_{client_};
   exchanger exchanger_;
-  std::map<std::string, group_names> tended_;
-  std::map<std::string, detail::clock_watch> clocks_; // Of those, which may be on many servers.
+  tended_map tended_;
   std::set<std::string> troubled_;
   instant visit_at_ = steady_now() + visit_interval;
   std::optional<subscriber> subscriber_;
