@@ -80,7 +80,7 @@ public:
   upkeep maintain() override {
     require_version(*link_);
     audit_.step(*link_);
-    auto result = move_due(*link_, terms_.lease);
+    auto result = move_due(*link_, terms_.lease, clock_);
     if (retention_.step(*link_))
       result.next_due = duration::zero();
     return result;
@@ -152,6 +152,7 @@ private:
   std::unique_ptr<session> link_;
   retention retention_{terms_};
   audit audit_{terms_.lease};
+  detail::clock_watch clock_;
 };
 
 class sql_transport final : public transport, transports::database, kv_store {

@@ -235,6 +235,7 @@ public:
                     handlers_.lost} {}
 
   void add(const std::string& space) override { subscriber_.add(prefix_ + space); }
+  void remove(const std::string& space) override { subscriber_.remove(prefix_ + space); }
 
 private:
   std::string prefix_;

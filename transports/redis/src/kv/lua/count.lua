@@ -4,6 +4,7 @@
 
 local pack, unpack_at, sub, floor = struct.pack, struct.unpack, string.sub, math.floor
 local PAIR, NUMBER, BOUND = "<i8i8", "<i8", 2 ^ 53
+local LEAST_SETBACK = 60000 -- A slot that is further ahead is from before the clock went back.
 
 local clock = redis.call("TIME")
 local now = clock[1] * 1000 + floor(clock[2] / 1000)
@@ -21,7 +22,7 @@ local function read(value, window)
     local time, amount = unpack_at(PAIR, value, at)
     if sum >= BOUND or sum <= -BOUND or time >= BOUND then
       break -- A damaged counter starts again.
-    elseif time + window > now then
+    elseif time + window > now and time <= now + window + LEAST_SETBACK then
       return sum, at
     end
     sum = sum - amount
