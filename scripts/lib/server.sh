@@ -9,7 +9,10 @@
 #   server_url                        prints the URL
 #   server_exports                    if the URL is not enough: exports what else a client needs
 #   stop_signal, discard_signal       if not TERM and KILL: to stop in good order, and at the end
+#
+# A file in clusters/ builds on one of those. It sets server_nodes, and makes each with `on_node`.
 
+server_nodes=1
 debian_packages=()
 conda_packages=()
 stop_signal=TERM
@@ -25,9 +28,14 @@ server_cache=${XDG_CACHE_HOME:-$HOME/.cache}/mailroom/servers
 unprivileged=()
 ((EUID != 0)) || unprivileged=(setpriv --reuid=nobody --regid="$(id -g nobody)" --clear-groups)
 
+server_file() {
+  local cluster=${BASH_SOURCE[0]%/*}/clusters/$1.sh
+  [[ -f $cluster ]] && echo "$cluster" || echo "${BASH_SOURCE[0]%/*}/servers/$1.sh"
+}
+
 load_server() {
   # shellcheck source=/dev/null
-  source "${BASH_SOURCE[0]%/*}/servers/$SERVER_NAME.sh"
+  source "$(server_file "$1")"
 }
 
 # Below the ports of outgoing connections, one of which could take it while the server is down.
@@ -37,6 +45,29 @@ free_port() {
     grep -qs ":$(printf %04X "$port") " /proc/net/tcp /proc/net/tcp6 || break
   done
   echo "$port"
+}
+
+# free_ports COUNT   On one line. They differ from each other, and from the server's and its proxy's.
+free_ports() {
+  local found=() port
+  while ((${#found[@]} < $1)); do
+    port=$(free_port)
+    [[ " ${found[*]} ${SERVER_PORTS-} ${SERVER_PROXY_PORTS-} " == *" $port "* ]] || found+=("$port")
+  done
+  echo "${found[*]}"
+}
+
+# Prints HOST:PORT of each node, with commas between.
+server_hosts() {
+  echo "127.0.0.1:${SERVER_PORTS// /,127.0.0.1:}"
+}
+
+# on_node NUMBER COMMAND...   Runs it with the folder and the port of that node of a cluster.
+on_node() {
+  local folder=$SERVER_FOLDER/node$1
+  [[ $1 =~ ^[1-$server_nodes]$ ]] || fail "$SERVER_NAME has no node $1"
+  [[ -d $folder ]] || { mkdir "$folder" && chown --reference="$SERVER_FOLDER" "$folder"; }
+  SERVER_FOLDER=$folder SERVER_PORT=$(cut -d ' ' -f "$1" <<<"$SERVER_PORTS") "${@:2}"
 }
 
 # prepare COMMAND...   Runs it in the server's folder as the server's user, silently unless it fails.
@@ -96,8 +127,8 @@ crash_process() {
 
 discard() {
   local file
-  for file in "$SERVER_FOLDER"/*.id; do
-    stop_process "$(basename "$file" .id)" "$discard_signal"
+  for file in "$SERVER_FOLDER"/node?/*.id "$SERVER_FOLDER"/*.id; do
+    SERVER_FOLDER=${file%/*} stop_process "$(basename "$file" .id)" "$discard_signal"
   done
   rm -rf "$SERVER_FOLDER"
 }

@@ -19,20 +19,24 @@ kafka_java=(java "${kafka_jvm[@]}" -XX:-UsePerfData -Djava.net.preferIPv4Stack=t
   -Dorg.slf4j.simpleLogger.defaultLogLevel=warn -cp "$kafka_home/jars/*")
 kafka_classes=-XX:SharedArchiveFile=$kafka_home/classes.jsa
 
+# kafka_configure NODE PORT...   Takes the controller's port of each node, then one on which the
+# nodes reach this one past any proxy.
 kafka_configure() {
-  local controller=127.0.0.1:$SERVER_PORT
-  while [[ $controller == *:$SERVER_PORT ]]; do controller=127.0.0.1:$(free_port); done
+  local node=$1 ports=("${@:2}") voters=() proxies next
+  for ((next = 1; next <= server_nodes; next++)); do
+    voters+=("$next@127.0.0.1:${ports[next - 1]}")
+  done
   install -m 644 /dev/stdin "$SERVER_FOLDER/server.properties" <<END
 process.roles=broker,controller
-node.id=1
-controller.quorum.voters=1@$controller
+node.id=$node
+controller.quorum.voters=$(IFS=, && echo "${voters[*]}")
 controller.listener.names=CONTROLLER
-listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
-listeners=PLAINTEXT://127.0.0.1:$SERVER_PORT,CONTROLLER://$controller
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,NODES:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL
+listeners=PLAINTEXT://127.0.0.1:$SERVER_PORT,CONTROLLER://127.0.0.1:${ports[node - 1]}
 log.dirs=data
-offsets.topic.replication.factor=1
-offsets.topic.num.partitions=1
-transaction.state.log.replication.factor=1
+offsets.topic.replication.factor=$server_nodes
+offsets.topic.num.partitions=$server_nodes
+transaction.state.log.replication.factor=$server_nodes
 transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=1
 group.initial.rebalance.delay.ms=0
@@ -44,6 +48,17 @@ log.segment.delete.delay.ms=1000
 broker.heartbeat.interval.ms=500
 broker.session.timeout.ms=3000
 END
+  read -ra proxies <<<"${SERVER_PROXY_PORTS-}"
+  ((${#proxies[@]} == 0)) || kafka_advertise "${proxies[node - 1]}" "${ports[-1]}"
+}
+
+# kafka_advertise PROXY_PORT PEER_PORT
+kafka_advertise() {
+  sed -i "s|^listeners=.*|&,NODES://127.0.0.1:$2|" "$SERVER_FOLDER/server.properties"
+  cat >>"$SERVER_FOLDER/server.properties" <<END
+advertised.listeners=PLAINTEXT://127.0.0.1:$1,NODES://127.0.0.1:$2
+inter.broker.listener.name=NODES
+END
 }
 
 # Keeps formatted storage and an archive of loaded classes, which spare each start a few seconds.
@@ -54,7 +69,9 @@ server_install() (
   [[ ! -e $kafka_home/complete ]] || exit 0
   echo "Installing Apache Kafka $kafka_version in $kafka_home" >&2
   rm -rf "${kafka_home:?}"/*
-  SERVER_PORT=$(free_port)
+  unset SERVER_PROXY_PORTS
+  server_nodes=1
+  read -r SERVER_PORT controller < <(free_ports 2)
   SERVER_FOLDER=$(mktemp -d -t mailroom-kafka.XXXXXX)
   trap discard EXIT
   cp "$kafka_pom" "$SERVER_FOLDER/pom.xml"
@@ -63,7 +80,7 @@ server_install() (
   chmod -R a+rX "$kafka_home"
 
   ((EUID != 0)) || chown nobody: "$SERVER_FOLDER"
-  kafka_configure
+  kafka_configure 1 "$controller"
   prepare "${kafka_java[@]}" kafka.tools.StorageTool format --config server.properties \
     --cluster-id bWFpbHJvb20tc2NyYXRjaA --add-scram "SCRAM-SHA-256=[$kafka_scram_user]" \
     --add-scram "SCRAM-SHA-512=[$kafka_scram_user]"
@@ -74,11 +91,19 @@ server_install() (
   touch "$kafka_home/complete"
 )
 
-server_create() {
-  kafka_configure
+# Takes what kafka_configure does.
+kafka_create_node() {
+  kafka_configure "$@"
   cp -r "$kafka_home/data" "$SERVER_FOLDER"
+  sed -i "s/^node.id=.*/node.id=$1/; /^directory.id=/d" "$SERVER_FOLDER/data/meta.properties"
   chown -R --reference="$SERVER_FOLDER" "$SERVER_FOLDER/data"
   server_start
+}
+
+server_create() {
+  local ports
+  read -ra ports < <(free_ports 2)
+  kafka_create_node 1 "${ports[@]}"
 }
 
 server_start() {
@@ -91,5 +116,5 @@ server_admin() {
 }
 
 server_url() {
-  echo "kafka://127.0.0.1:$SERVER_PORT"
+  echo "kafka://$(server_hosts)"
 }

@@ -3,29 +3,26 @@
 debian_packages=(rabbitmq-server)
 conda_packages=(rabbitmq-server)
 
-# The user mailroom has every right on the virtual host /.
-server_create() {
-  local mapper=$SERVER_PORT peers=$SERVER_PORT
-  while ((mapper == SERVER_PORT)); do mapper=$(free_port); done
-  while ((peers == SERVER_PORT || peers == mapper)); do peers=$(free_port); done
-
+# rabbitmq_configure NAME HOME MAPPER_PORT PEER_PORT [ERLANG_TERM]
+# The user mailroom has every right on the virtual host /. Nodes of one home share a cookie.
+rabbitmq_configure() {
   # Erlang's own format, which loads a second sooner than rabbitmq.conf.
   install -m 644 /dev/stdin "$SERVER_FOLDER/rabbitmq.config" <<END
 [{rabbit, [{tcp_listeners, [{"127.0.0.1", $SERVER_PORT}]},
-           {default_user, <<"mailroom">>},
+           ${5:+$5, }{default_user, <<"mailroom">>},
            {default_pass, <<"$SERVER_PASSWORD">>}]}].
 END
   # Nothing of the machine's own RabbitMQ is read. Idle schedulers sleep, and are bound to no core.
   install -m 644 /dev/stdin "$SERVER_FOLDER/environment" <<END
-HOME=$SERVER_FOLDER
+HOME=$2
 LC_ALL=C.UTF-8
 PATH=${SERVER_BIN:-/usr/lib/rabbitmq/bin}:/usr/bin:/bin
-ERL_EPMD_PORT=$mapper
+ERL_EPMD_PORT=$3
 ERL_AFLAGS=-start_epmd false -kernel inet_dist_use_interface {127,0,0,1} +sbwt none +sbwtdcpu none +sbwtdio none
 ERL_CRASH_DUMP_SECONDS=0
 RABBITMQ_SERVER_ERL_ARGS=+zdbbl 128000
-RABBITMQ_NODENAME=rabbit@localhost
-RABBITMQ_DIST_PORT=$peers
+RABBITMQ_NODENAME=$1@localhost
+RABBITMQ_DIST_PORT=$4
 RABBITMQ_CONF_ENV_FILE=$SERVER_FOLDER/none
 RABBITMQ_CONFIG_FILE=$SERVER_FOLDER/rabbitmq.config
 RABBITMQ_ADVANCED_CONFIG_FILE=$SERVER_FOLDER/none.config
@@ -34,9 +31,19 @@ RABBITMQ_MNESIA_BASE=$SERVER_FOLDER/data
 RABBITMQ_LOG_BASE=$SERVER_FOLDER
 RABBITMQ_LOGS=-
 END
-  # The node would otherwise start a port mapper that listens everywhere, and outlives it.
+}
+
+# A node would otherwise start one that listens everywhere, and outlives it.
+rabbitmq_start_mapper() {
   launch epmd "entering the main select() loop" \
-    "${SERVER_BIN:-/usr/bin}/epmd" -d -d -address 127.0.0.1 -port "$mapper"
+    "${SERVER_BIN:-/usr/bin}/epmd" -d -d -address 127.0.0.1 -port "$1"
+}
+
+server_create() {
+  local mapper peers
+  read -r mapper peers < <(free_ports 2)
+  rabbitmq_configure rabbit "$SERVER_FOLDER" "$mapper" "$peers"
+  rabbitmq_start_mapper "$mapper"
   server_start
 }
 
@@ -55,5 +62,5 @@ server_admin() {
 }
 
 server_url() {
-  echo "amqp://mailroom:$SERVER_PASSWORD@127.0.0.1:$SERVER_PORT"
+  echo "amqp://mailroom:$SERVER_PASSWORD@$(server_hosts)"
 }
