@@ -2,6 +2,7 @@
 
 #include <mailroom/error.hpp>
 
+#include <boost/uuid/name_generator_sha1.hpp>
 #include <fmt/format.h>
 
 #include <unistd.h>
@@ -29,6 +30,17 @@ std::string checked_name(std::string_view kind, std::string_view name) {
     throw usage_error{fmt::format("the name of a {} must have from 1 to {} bytes, not {}", kind,
                                   longest, name.size())};
   return escaped(name);
+}
+
+std::string digest_of(std::string_view bytes) {
+  const auto digest =
+      boost::uuids::name_generator_sha1{boost::uuids::uuid{}}(bytes.data(), bytes.size());
+  return fmt::format("#{:02x}", fmt::join(digest, ""));
+}
+
+std::string short_key(std::string_view key) {
+  constexpr std::size_t longest = 128;
+  return key.size() > longest ? digest_of(key) : std::string{key};
 }
 
 std::string random_token(std::size_t bytes) {

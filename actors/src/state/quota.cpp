@@ -180,7 +180,8 @@ public:
     const auto next = daily ? first + 1 : cctz::civil_day{cctz::civil_month{now} + 1};
 
     reservation made;
-    made.counter_ = fmt::format("{}-{:02}-{:02}:{}", first.year(), first.month(), first.day(), key);
+    made.counter_ =
+        fmt::format("{}-{:02}-{:02}:{}", first.year(), first.month(), first.day(), short_key(key));
     made.amount_ = amount;
     const auto [granted, used, degraded] =
         book_->take(made.counter_, amount, options_.limit, options_.outage, timeout_);

@@ -9,11 +9,37 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
+#include <unordered_map>
 
 namespace mailroom::detail {
 namespace {
 
 using namespace std::chrono_literals;
+
+/// The sums that the store last gave, from which counting goes on without it.
+class last_words {
+public:
+  void note(const transports::kv_counter& counter, instant now) {
+    if (by_key_.size() >= 100'000)
+      by_key_.clear();
+    by_key_[hash_(counter.key)] = {counter.used, now};
+  }
+
+  /// What is still within the window, if the uses were spread evenly over it.
+  std::int64_t used(const transports::kv_counter& counter, instant now) const {
+    const auto found = by_key_.find(hash_(counter.key));
+    if (found == by_key_.end())
+      return 0;
+    const auto [sum, at] = found->second;
+    const double passed = std::chrono::duration<double>{now - at} / counter.window;
+    return std::llround(std::ceil(static_cast<double>(sum) * std::max(0.0, 1 - passed)));
+  }
+
+private:
+  std::hash<std::string> hash_;
+  std::unordered_map<std::size_t, std::pair<std::int64_t, instant>> by_key_;
+};
 
 /// What the limiters of one name share in this process.
 struct limiter_book {
@@ -23,6 +49,7 @@ struct limiter_book {
   std::atomic<std::int64_t> degraded = 0;
 
   std::mutex mutex;
+  last_words heard;
   transports::kv_table during_outage{100'000};
   /// The counters that the store has called full, for as long as it said.
   transports::kv_table full{10'000};
@@ -77,8 +104,7 @@ public:
     if (counting.counters.empty())
       return note({.allowed = true});
     if (!link_->try_run({&counting, 1}, timeout_)) {
-      if (!counting.applied && cost == 1)
-        remember_full(counting);
+      remember(counting);
       return note(decide(counting, checked));
     }
 
@@ -96,7 +122,7 @@ public:
     if (!rates_[0] && !rates_[2])
       throw usage_error{"this rate limiter has only tenant_rate, which a key does not count "
                         "against; set rate, or check a caller with its tenant"};
-    return check(std::string{"key:"}.append(key), {}, cost);
+    return check("key:" + short_key(key), {}, cost);
   }
 
   limiter_stats stats() const {
@@ -116,7 +142,8 @@ private:
     const auto given = by_key ? who.api_key : who.tenant;
     if (given.empty())
       return std::nullopt;
-    return std::string{by_key ? "api-key:" : "tenant:"}.append(given);
+    // An API key is a secret.
+    return by_key ? "api-key:" + digest_of(given) : "tenant:" + short_key(given);
   }
 
   kv_operation operation(const std::string& client, std::string_view tenant, std::int64_t cost,
@@ -136,20 +163,25 @@ private:
     if (rates_[0])
       add(limit_level::client, client);
     if (rates_[1] && !tenant.empty())
-      add(limit_level::tenant, std::string{"whole-tenant:"}.append(tenant));
+      add(limit_level::tenant, "whole-tenant:" + short_key(tenant));
     if (rates_[2])
       add(limit_level::service, "service");
     return counting;
   }
 
-  void remember_full(const kv_operation& denied) {
+  void remember(const kv_operation& counted) {
+    const auto now = steady_now();
     const std::lock_guard lock{book_->mutex};
-    for (const auto& counter : denied.counters)
-      if (auto write = about_fullness(kv_action::write, counter); counter.wait > 0ms)
+    for (const auto& counter : counted.counters) {
+      book_->heard.note(counter, now);
+      if (counter.wait > 0ms && counted.amount == 1) {
+        auto write = about_fullness(kv_action::write, counter);
         book_->full.run(write, wall_now());
+      }
+    }
   }
 
-  /// One slow answer must not give a client who is locked out a fresh allowance.
+  /// One slow answer must not give a client a fresh allowance.
   void count_alone(kv_operation& counting) {
     const std::lock_guard lock{book_->mutex};
     const auto now = wall_now();
@@ -163,8 +195,18 @@ private:
         is_full = true;
       }
     }
-    if (!is_full)
-      book_->during_outage.run(counting, now);
+    if (is_full)
+      return;
+    auto rest = counting;
+    for (auto& counter : rest.counters)
+      counter.limit -= book_->heard.used(counter, steady_now());
+    book_->during_outage.run(rest, now);
+    counting.applied = rest.applied;
+    for (std::size_t index = 0; index < rest.counters.size(); ++index) {
+      auto& whole = counting.counters[index];
+      whole.used = rest.counters[index].used + whole.limit - rest.counters[index].limit;
+      whole.wait = rest.counters[index].wait;
+    }
   }
 
   static limit_decision decide(const kv_operation& counted, const levels& checked) {
