@@ -76,6 +76,17 @@ TEST_CASE_METHOD(outage_fixture, "outage: whom the store has denied stays denied
   CHECK(limiter.check("bob"));
 }
 
+TEST_CASE_METHOD(outage_fixture, "outage: a limit counts on from the store's last word",
+                 "[outage]") {
+  const auto limiter = cut_off.rate_limiter("logins", {.rate = "5/1h"});
+  CHECK(a.rate_limiter("logins", {.rate = "5/1h"}).check("ada", 4));
+  eventually("the store's word", [&] { return !limiter.check("ada", 0).degraded; });
+  network.fall_silent();
+  const auto last = limiter.check("ada");
+  CHECK((last && last.degraded && last.remaining == 0 && last.limit == 5));
+  CHECK_FALSE(limiter.check("ada"));
+}
+
 TEST_CASE_METHOD(outage_fixture, "outage: callers that wait together keep their own deadlines",
                  "[outage]") {
   app patient{behind_proxy({{"kv.timeout", "30s"}})};
@@ -181,6 +192,49 @@ TEST_CASE_METHOD(fleet, "locks are kept in a database server, if there is one", 
 TEST_CASE_METHOD(fleet, "Redis has the keys that the manual says", "[redis]") {
   a.cache<int>("values").put("k", 41);
   CHECK(server::admin("GET mailroom:1:kv:{" + box.orders + "/cache/values}:k") == "41\n");
+}
+
+TEST_CASE_METHOD(fleet, "no API key and no long key is stored as it is", "[redis]") {
+  const std::string stem(100'000, 'k');
+  const auto limiter = a.rate_limiter("calls", {.rate = "1/1h", .by = limit_by::api_key});
+  const auto rows = a.quota("rows", {.limit = 1});
+  CHECK(limiter.check(caller{.api_key = "hunter2"}));
+  CHECK_FALSE(limiter.check(caller{.api_key = "hunter2"}));
+  for (const auto* end : {"1", "2"}) {
+    CHECK(limiter.check(stem + end));
+    CHECK_FALSE(limiter.check(stem + end));
+    rows.reserve(stem + end).commit();
+  }
+  const auto keys = server::admin("KEYS *" + box.orders + "*");
+  CHECK(std::ranges::count(keys, '\n') == 5);
+  CHECK(keys.size() < 1000);
+  CHECK(keys.find("hunter2") == std::string::npos);
+}
+
+TEST_CASE_METHOD(fleet, "a Redis that forgets keeps a cache, and no lock or revocation",
+                 "[redis]") {
+  const instance forgetful{
+      {GENERATE("appendonly no", "maxmemory-policy allkeys-lru", "maxmemory-policy volatile-lru")}};
+  const auto user = [&](const char* accepts_loss) {
+    return app{with({{"kv.url", forgetful.url()}, {"redis.accept-loss", accepts_loss}})};
+  };
+  CHECK_NOTHROW(user("false").cache<int>("values").put("k", 1));
+  CHECK_THROWS_WITH(user("false").lock("job").try_acquire(), Contains("accept-loss"));
+  CHECK_THROWS_AS(user("false").revocations("tokens").revoke("t", wall_now() + 1h), needs_repair);
+  CHECK(user("true").lock("job").try_acquire());
+}
+
+TEST_CASE_METHOD(fleet, "a primary that Sentinel could replace gives no lock alone", "[redis]") {
+  const instance primary;
+  const instance replica;
+  attach(replica, primary);
+  const instance sentinel{{"sentinel monitor main 127.0.0.1 " + primary.port + " 1"}, true};
+  sentinel.await_report({"SENTINEL", "REPLICAS", "main"}, "master-link-status\nok");
+  const instance stranger{{"requirepass other"}};
+  replica.cli({"REPLICAOF", "127.0.0.1", stranger.port});
+  primary.await_report({"INFO", "replication"}, "connected_slaves:0");
+  app holder{with({{"kv.url", sentinel.url() + "?sentinel=main"}})};
+  CHECK_THROWS_WITH(holder.lock("job").try_acquire(), Contains("no replica"));
 }
 
 TEST_CASE_METHOD(fleet, "beside a remote broker a local file is no default", "[once]") {

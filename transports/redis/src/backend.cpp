@@ -21,7 +21,7 @@ public:
 
 private:
   broker broker_;
-  redis_kv kv_{broker_.server};
+  redis_kv kv_{broker_.server, broker_.accepts_loss};
 };
 
 std::unique_ptr<transports::transport> make(const url& address, const settings& from) {
@@ -38,6 +38,7 @@ MAILROOM_BACKEND(redis) {
   register_settings({{.name = std::string{redis::accept_loss_setting},
                       .type = setting_type::flag,
                       .default_value = "false",
-                      .help = "Use a Redis server that can lose messages: one that evicts keys, or "
+                      .help = "Use a Redis server that can lose messages, locks, sessions and "
+                              "revocations: one that evicts keys, or "
                               "has neither `appendonly` nor a replica."}});
 }

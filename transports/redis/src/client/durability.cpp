@@ -57,7 +57,7 @@ void durability::vet(const node& checked) const {
   // One that had a replica, as after a failover, can be read while sends wait for another.
   if (!facts.appends && !facts.had_replica)
     throw needs_repair{fmt::format("{} has neither appendonly nor a replica, so a restart would "
-                                   "lose messages; start it with --appendonly yes, add a replica, "
+                                   "lose its data; start it with --appendonly yes, add a replica, "
                                    "or set {}=true",
                                    checked.link->name(), accept_loss_setting)};
 }

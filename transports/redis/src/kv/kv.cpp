@@ -3,7 +3,10 @@
 #include "client/client.hpp"
 #include "client/subscriber.hpp"
 
+#include <mailroom/error.hpp>
+
 #include <boost/endian/conversion.hpp>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -79,13 +82,17 @@ void read_entry(kv_operation& operation, const reply& value, const reply& life) 
 
 class redis_kv_link final : public kv_link {
 public:
-  // A server that evicts or forgets is a fair choice for shared state, so it is not refused.
-  redis_kv_link(server& whole, instant deadline)
-      : client_{whole, true, deadline}, channel_prefix_{channel_prefix(whole)} {}
+  // A server that evicts or forgets is a fair choice for a cache, so it is not refused yet.
+  redis_kv_link(server& whole, bool accepts_loss, instant deadline)
+      : server_{whole}, is_safe_enough_{accepts_loss},
+        client_{std::make_unique<client>(whole, true, deadline)},
+        channel_prefix_{channel_prefix(whole)} {}
 
-  void set_deadline(instant deadline) override { client_.set_deadline(deadline); }
+  void set_deadline(instant deadline) override { client_->set_deadline(deadline); }
 
   void run(std::span<kv_operation> batch) override {
+    if (!is_safe_enough_ && std::ranges::any_of(batch, &kv_operation::durable))
+      insist_on_safety();
     std::vector<std::vector<kv_operation*>> groups; // One for each request.
     std::map<std::string_view, std::size_t> counts;
     for (auto& next : batch) {
@@ -106,11 +113,11 @@ public:
       requests.push_back(group[0]->action == kv_action::count ? counting(group)
                                                               : asking(*group[0]));
 
-    const auto answers = client_.run(requests);
+    const auto answers = client_->run(requests);
     for (std::size_t index = 0; index < groups.size(); ++index) {
       const auto& each = answers[index].each;
       if (const auto refusal = std::ranges::find_if(each, &reply::failed); refusal != each.end())
-        checked(*refusal, client_.holder_of(requests[index].key()));
+        checked(*refusal, client_->holder_of(requests[index].key()));
       if (const auto& group = groups[index]; group[0]->action == kv_action::count)
         read_counts(group, each[0]);
       else
@@ -120,11 +127,25 @@ public:
 
   // Redis drops what has expired by itself.
   bool tidy() override {
-    client_.run(request{stored_key("#")}.command({"PING"}));
+    client_->run(request{stored_key("#")}.command({"PING"}));
     return false;
   }
 
 private:
+  /// From now on, durable writes are as safe as sends. They expire, so no eviction is harmless.
+  void insist_on_safety() {
+    const auto key = stored_key("#");
+    const auto memory = client_->run(request{key}.command({"INFO", "memory"}));
+    if (const auto policy = info_field(memory.each[0].text, "maxmemory_policy");
+        !policy.empty() && policy != "noeviction")
+      throw needs_repair{fmt::format("{} evicts keys when it is full (maxmemory-policy {}), which "
+                                     "would free locks and undo revocations; set its "
+                                     "maxmemory-policy to noeviction, or set {}=true",
+                                     client_->holder_of(key), policy, accept_loss_setting)};
+    client_ = std::make_unique<client>(server_, false, client_->deadline());
+    is_safe_enough_ = true;
+  }
+
   request asking(const kv_operation& operation) const {
     static const script write{std::string{write_lua}};
     request made{stored_key(operation.space)};
@@ -187,10 +208,12 @@ private:
     if (clearing.applied && clearing.push)
       erasing.command({"PUBLISH", erasing.keep(channel_prefix_ + clearing.space), *clearing.push});
     if (erasing.size() > 0)
-      client_.run(erasing);
+      client_->run(erasing);
   }
 
-  client client_;
+  server& server_;
+  bool is_safe_enough_;
+  std::unique_ptr<client> client_;
   std::string channel_prefix_;
 };
 
@@ -216,7 +239,7 @@ private:
 } // namespace
 
 std::unique_ptr<kv_link> redis_kv::open_kv(instant deadline) {
-  return std::make_unique<redis_kv_link>(server_, deadline);
+  return std::make_unique<redis_kv_link>(server_, accepts_loss_, deadline);
 }
 
 std::unique_ptr<push_listener> redis_kv::listen_to_pushes(push_handlers handlers) {

@@ -8,7 +8,7 @@ namespace mailroom::redis {
 
 class redis_kv final : public transports::kv_store {
 public:
-  explicit redis_kv(server& whole) : server_{whole} {}
+  redis_kv(server& whole, bool accepts_loss) : server_{whole}, accepts_loss_{accepts_loss} {}
 
   std::unique_ptr<transports::kv_link> open_kv(instant deadline) override;
   std::unique_ptr<transports::push_listener>
@@ -16,6 +16,7 @@ public:
 
 private:
   server& server_;
+  bool accepts_loss_;
 };
 
 } // namespace mailroom::redis
