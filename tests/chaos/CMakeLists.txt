@@ -14,7 +14,7 @@ foreach(run sqlite:sqlite postgres:postgres pgbouncer:postgres mysql:mysql redis
   string(REPLACE : ";" run ${run})
   list(POP_FRONT run backend library)
   if(TARGET mailroom::${library})
-    mailroom_add_chaos_run(${backend} ${backend} --lease 8)
+    mailroom_add_chaos_run(${backend} ${backend} --lease 8 --traffic 0.5)
   endif()
 endforeach()
 

@@ -1,6 +1,6 @@
 // The processes of a fault campaign. campaign/history.py describes what they record.
 //
-//   chaos_peer ROLE NAME HISTORY [ordered] [delays] [ack-early] [--SETTING=VALUE...]
+//   chaos_peer ROLE NAME HISTORY [ordered] [delays] [deduplicated] [ack-early] [--SETTING=VALUE...]
 //
 //   prepare   makes the groups and the table
 //   produce   sends every kind of message until SIGTERM
@@ -82,18 +82,22 @@ public:
   }
 
   int produce() {
-    const auto plain = repeat(150ms, [this](auto&) { send_work(); });
-    const auto paying = repeat(400ms, [this](auto&) { send_payment(); });
-    const auto saving = repeat(400ms, [this](auto&) { send_in_transaction(); });
+    const auto plain = repeat(hurried(150ms), [this](auto&) { send_work(); });
+    const auto paying = repeat(hurried(400ms), [this](auto&) { send_payment(); });
+    const auto saving = repeat(hurried(400ms), [this](auto&) { send_in_transaction(); });
     const auto keyed =
-        has("ordered") ? repeat(150ms, [this](auto&) { send_keyed(); }) : std::jthread{};
+        has("ordered") ? repeat(hurried(150ms), [this](auto&) { send_keyed(); }) : std::jthread{};
     return app_.run();
   }
 
   int work() {
     listen_to_work();
     if (has("ordered"))
-      app_.listen("keyed", {.group = "ordered", .concurrency = 3, .ordered = true},
+      app_.listen("keyed",
+                  {.group = "ordered",
+                   .concurrency = 3,
+                   .ordered = true,
+                   .deduplicate = has("deduplicated")},
                   handler("ordered"));
     app_.listen("payments", {.group = "ledger", .concurrency = 2, .deduplicate = true},
                 [this](std::string_view payload, mailroom::delivery& delivery) {
@@ -143,6 +147,10 @@ public:
 
 private:
   bool has(const std::string& word) const { return words_.contains(word); }
+
+  milliseconds hurried(milliseconds time) const {
+    return std::chrono::round<milliseconds>(time / traffic_);
+  }
 
   /// One write, which kill -9 cannot take back. If it cuts the write short, the full stop is
   /// missing, and the next record still begins a line.
@@ -223,7 +231,7 @@ private:
       app_.transaction([&](mailroom::transaction& tx) {
         tx.execute("INSERT INTO commits VALUES (?, '-')", next.name);
         tx.send(destination, next.payload, {.key = keyed ? key : ""});
-        std::this_thread::sleep_for(milliseconds{below(20)});
+        std::this_thread::sleep_for(hurried(milliseconds{below(20)}));
         if (next.kind == "undone")
           throw rollback{};
       });
@@ -236,7 +244,7 @@ private:
   /// Takes long enough for faults to find work in hand.
   void attempt(const char* group, const letter& given, int number) const {
     record("began", group, given.name, given.digest());
-    std::this_thread::sleep_for(milliseconds{below(40) == 0 ? below(600) : below(30)});
+    std::this_thread::sleep_for(hurried(milliseconds{below(40) == 0 ? below(600) : below(30)}));
     if (given.kind == "rejected") {
       record("rejected", group, given.name);
       throw mailroom::reject{"as asked"};
@@ -286,7 +294,7 @@ private:
     auto& tx = delivery.transaction();
     tx.execute("INSERT INTO commits VALUES (?, ?)", receipt.name, payment.name);
     tx.send("receipts", receipt.payload);
-    std::this_thread::sleep_for(milliseconds{below(20)});
+    std::this_thread::sleep_for(hurried(milliseconds{below(20)}));
     if (payment.kind == "failing" && delivery.attempt() == 1)
       throw std::runtime_error{"as asked"};
   }
@@ -308,6 +316,7 @@ private:
   std::string name_;
   std::set<std::string> words_;
   mailroom::descriptor history_;
+  double traffic_ = std::stod(app_.settings().find("chaos.traffic").value());
   std::atomic<int> composed_ = 0;
   std::mutex mutex_;
   std::string unfinished_;

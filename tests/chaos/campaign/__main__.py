@@ -53,6 +53,14 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--lease", type=positive, metavar="SECONDS", help="the timeouts are half of it")
     add("--only", action="append", default=[], metavar="FAULT", help="may be repeated")
+    add("--traffic", type=positive, default=1, metavar="TIMES", help="1 is 35 messages a second")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="a setting of the producers and workers; {member} stands for the name of each",
+    )
     add("--ack-early", action="store_true", help="make the workers lose messages, to see it caught")
     add("--peer", type=Path, help="a chaos_peer that is already built")
     add("--keep", action="store_true", help="keep the history and the logs, as after a failure")
@@ -70,7 +78,7 @@ def summary(history: History, terms: checks.Terms) -> str:
     promised = history.promised()
     faults = ", ".join(f"{count} {kind}" for kind, count in sorted(Counter(history.faults).items()))
     unasked = sum(history.sends[name].kind != "rejected" for _, name in history.audit.dead)
-    longest = max((wait for wait, _ in checks.waits(history)), default=0)
+    longest = max((wait for wait, _, _ in checks.waits(history)), default=0)
     return (
         f"{len(history.faults)} faults: {faults}\n"
         f"{len({name for _, name in promised})} messages confirmed of {len(history.sends)} begun, "
@@ -79,7 +87,7 @@ def summary(history: History, terms: checks.Terms) -> str:
         f"{len(history.audit.dead)} dead letters of which {unasked} were not rejected\n"
         f"{len(history.holds)} holds of the lock, {len(history.allowed)} checks allowed and "
         f"{history.denied} denied, {len(history.fired)} firings\n"
-        f"work resumed within {max(longest, 0) / SECOND:.1f} s, with a lease of {terms.lease:g} s"
+        f"work resumed within {longest / SECOND:.1f} s, with a lease of {terms.lease:g} s"
     )
 
 
@@ -89,7 +97,16 @@ async def campaign(given: argparse.Namespace, folder: Path) -> list[str]:
     for number in (signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     peer = (given.peer or build_peer()).resolve()
-    options = Options(given.seed, given.minutes, given.lease, given.only, given.ack_early, peer)
+    options = Options(
+        given.seed,
+        given.minutes,
+        given.lease,
+        given.only,
+        given.traffic,
+        given.set,
+        given.ack_early,
+        peer,
+    )
     async with contextlib.AsyncExitStack() as exits:
         stage = Stage(folder, exits)
         broker = BACKENDS[given.backend](given.backend, stage)

@@ -10,6 +10,8 @@ from .history import GROUPS, SECOND, History
 # The rate limit of peer.cpp. The store counts in whole milliseconds.
 LIMIT = 5
 WINDOW = 2 * SECOND - 2000
+# The runner asks little of the machine, so what holds it up holds up a worker for longer.
+STALL_WEIGHT = 3
 
 
 @dataclass(frozen=True)
@@ -91,8 +93,8 @@ def two_holders(history: History) -> Iterator[str]:
             yield f"{earlier[1]} held fence {earlier[0]} after {later[1]} took fence {later[0]}"
 
 
-def waits(history: History) -> Iterator[tuple[int, str]]:
-    """In each calm, the times for which older work lay waiting, less the machine's stalls.
+def waits(history: History) -> Iterator[tuple[int, int, str]]:
+    """In each calm: how long older work lay waiting, how much of that the machine excuses, and who.
 
     A backlog may take any time, but some of it must keep beginning.
     """
@@ -115,12 +117,16 @@ def waits(history: History) -> Iterator[tuple[int, str]]:
             steps[f"group {job[0]}"] += starts
         for who, times in steps.items():
             for start, end in pairwise([since, *sorted(times)]):
-                yield end - start - history.stalled(start, end) - slowness, f"{who} from {start}"
+                yield (
+                    end - start,
+                    STALL_WEIGHT * history.stalled(start, end) + slowness,
+                    f"{who} from {start}",
+                )
 
 
 def slow(history: History, terms: Terms) -> Iterator[str]:
-    for wait, who in waits(history):
-        if wait > 2 * terms.lease * SECOND:
+    for wait, excused, who in waits(history):
+        if wait - excused > 2 * terms.lease * SECOND:
             yield f"{who} did not resume for {wait / SECOND:.1f} s, which is over two leases"
 
 

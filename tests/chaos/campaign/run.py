@@ -23,6 +23,8 @@ class Options:
     minutes: float
     lease: float | None
     only: list[str]
+    traffic: float
+    settings: list[str]
     ack_early: bool
     peer: Path
 
@@ -105,10 +107,13 @@ class Run:
         words = {
             "ordered": self.terms.ordered,
             "delays": self.terms.delays,
+            "deduplicated": self.options.seed % 2 == 0,
             "ack-early": self.options.ack_early,
         }
         arguments = [word for word, applies in words.items() if applies]
         arguments += [f"--mailroom.{setting}={value}" for setting, value in settings.items()]
+        arguments += [f"--chaos.traffic={self.options.traffic}"]
+        arguments += [f"--{each}".replace("{member}", name) for each in self.options.settings]
         return Member(name, role, self.options.peer, arguments, env, self.stage, self.journal)
 
     async def strike(self, blow: Blow, target: str, turn: asyncio.Lock) -> None:

@@ -71,6 +71,7 @@ class RedisSentinel(Store):
             "failover-by-crash": self.failover(self.crash),
             "failover-by-freeze": self.failover(self.freeze),
             "failover-by-network": self.failover(self.isolate),
+            "failover-when-behind": self.failover(self.crash_when_ahead),
             "failover-by-order": self.failover(self.order),
         }
 
@@ -86,6 +87,18 @@ class RedisSentinel(Store):
         await kill(node.process)
         await self.replaced(node)
         await node.start()
+
+    async def crash_when_ahead(self, node: Node, random: Random) -> None:
+        """Clients still reach the primary while its replicas cannot, and then it dies."""
+        replicas = [each for each in self.nodes if each is not node]
+        for each in replicas:
+            await ask(each.port, "CONFIG", "SET", "masterauth", "wrong")
+        await ask(node.port, "CLIENT", "KILL", "TYPE", "replica")
+        await asyncio.sleep(random.uniform(2, 6))
+        await kill(node.process)
+        for each in replicas:
+            await ask(each.port, "CONFIG", "SET", "masterauth", "")
+        await self.crash(node, random)
 
     async def freeze(self, node: Node, _: Random) -> None:
         send_signal(node.process, signal.SIGSTOP)
