@@ -79,14 +79,15 @@ void foreigner::consume_alone(const std::string& queue) {
   check();
 }
 
-void foreigner::declare_topic(const std::string& exchange) {
-  amqp_exchange_declare(link_, channel_, bytes(exchange), bytes("topic"), 0, 1, 0, 0, {});
+void foreigner::declare_exchange(const std::string& name, const std::string& type,
+                                 const fields& arguments) {
+  amqp_exchange_declare(link_, channel_, bytes(name), bytes(type), 0, 1, 0, 0, table(arguments));
   check();
 }
 
-void foreigner::bind(const std::string& queue, const std::string& exchange,
-                     const std::string& key) {
-  amqp_queue_bind(link_, channel_, bytes(queue), bytes(exchange), bytes(key), {});
+void foreigner::bind(const std::string& queue, const std::string& exchange, const std::string& key,
+                     const fields& arguments) {
+  amqp_queue_bind(link_, channel_, bytes(queue), bytes(exchange), bytes(key), table(arguments));
   check();
 }
 
@@ -110,10 +111,13 @@ foreigner::letter foreigner::read(const amqp_message_t& message) {
   const auto property = [&](amqp_flags_t flag, const amqp_bytes_t& value) {
     return (given._flags & flag) != 0 ? text(value) : "";
   };
-  letter found{text(message.body), property(AMQP_BASIC_CONTENT_TYPE_FLAG, given.content_type),
+  letter found{text(message.body),
+               property(AMQP_BASIC_CONTENT_TYPE_FLAG, given.content_type),
                property(AMQP_BASIC_CONTENT_ENCODING_FLAG, given.content_encoding),
                property(AMQP_BASIC_REPLY_TO_FLAG, given.reply_to),
-               property(AMQP_BASIC_CORRELATION_ID_FLAG, given.correlation_id)};
+               property(AMQP_BASIC_CORRELATION_ID_FLAG, given.correlation_id),
+               property(AMQP_BASIC_MESSAGE_ID_FLAG, given.message_id),
+               property(AMQP_BASIC_APP_ID_FLAG, given.app_id)};
   if ((given._flags & AMQP_BASIC_HEADERS_FLAG) != 0)
     for (int index = 0; index < given.headers.num_entries; ++index)
       if (const auto& [name, value] = given.headers.entries[index];
@@ -123,12 +127,16 @@ foreigner::letter foreigner::read(const amqp_message_t& message) {
 }
 
 foreigner::letter foreigner::take(const std::string& queue) {
+  amqp_method_t got{};
   eventually("a message in " + queue, [&] {
-    return amqp_basic_get(link_, channel_, bytes(queue), 1).reply.id == AMQP_BASIC_GET_OK_METHOD;
+    got = amqp_basic_get(link_, channel_, bytes(queue), 1).reply;
+    return got.id == AMQP_BASIC_GET_OK_METHOD;
   });
   amqp_message_t message{};
   amqp_read_message(link_, channel_, &message, 0);
   auto found = read(message);
+  found.exchange = text(static_cast<amqp_basic_get_ok_t*>(got.decoded)->exchange);
+  found.routing_key = text(static_cast<amqp_basic_get_ok_t*>(got.decoded)->routing_key);
   amqp_destroy_message(&message);
   return found;
 }

@@ -29,7 +29,11 @@ public:
     std::string content_encoding;
     std::string reply_to;
     std::string correlation_id;
-    header_map headers; // Those that are text.
+    std::string message_id;
+    std::string app_id;
+    header_map headers{}; // Those that are text.
+    std::string exchange{};
+    std::string routing_key{};
   };
 
   foreigner();
@@ -43,8 +47,10 @@ public:
   void declare_auto_delete(const std::string& queue);
   /// Keeps every other consumer out, for as long as this object lives.
   void consume_alone(const std::string& queue);
-  void declare_topic(const std::string& exchange);
-  void bind(const std::string& queue, const std::string& exchange, const std::string& key);
+  void declare_exchange(const std::string& name, const std::string& type,
+                        const fields& arguments = {});
+  void bind(const std::string& queue, const std::string& exchange, const std::string& key,
+            const fields& arguments = {});
   /// Empty if there is no such queue.
   std::optional<int> count(const std::string& queue);
 

@@ -319,7 +319,7 @@ TEST_CASE_METHOD(broker, "a destination can be mapped onto an exchange, a key an
   const auto prefix = "amqp.destinations." + orders;
   overrides mapped{{prefix + ".exchange", exchange}, {prefix + ".routing-key", "order.placed"}};
   CHECK_THROWS_WITH(app{with(mapped)}.send(orders, "x"), Contains("no exchange '" + exchange));
-  other.declare_topic(exchange);
+  other.declare_exchange(exchange, "topic");
   CHECK_THROWS_WITH(app{with(mapped)}.send(orders, "x"), Contains("no queue is known"));
   CHECK_THROWS_WITH(app{with(mapped)}.send(orders, "x", {.delay = 1s}), Contains("no queue"));
   CHECK_THROWS_WITH(app{with({{prefix + ".routing-key", "k"}})}, Contains(".exchange"));

@@ -12,7 +12,7 @@ from email.message import Message
 from typing import Any
 from urllib.parse import parse_qs
 
-from support import DEADLINE, Case, Mock, Reply, Request
+from support import DEADLINE, FIXTURES, Case, Mock, Reply, Request
 
 
 def error(number: int, status: str, message: str = "No.") -> Reply:
@@ -25,6 +25,17 @@ def output_of(*command: str, data: bytes = b"") -> bytes:
 
 def go_client(*args: str, data: bytes = b"") -> bytes:
     return output_of(os.environ["SERVER_CONTROL"], "admin", *args, data=data)
+
+
+def publish_raw(topic: str, text: str, attributes: dict[str, str]) -> None:
+    line = {"Data": base64.b64encode(text.encode()).decode(), "Attributes": attributes}
+    go_client("publish", topic, data=json.dumps(line).encode())
+
+
+def rest(method: str, path: str, fields: Any = None) -> Any:
+    status, body = Request(method, f"/v1/{path}", Message(), b"").forward(fields)
+    assert status == 200, body
+    return json.loads(body)
 
 
 def from_base64url(text: str) -> bytes:
@@ -110,6 +121,56 @@ class PubSub(Case):
         go_client("publish", self.orders, data=json.dumps(sent).encode())
         (got,) = self.take(1, self.orders + "-sub")
         self.assertEqual((got["payload"], got["headers"], got["key"]), ("hi", {"a": "b"}, "bob"))
+
+    def test_a_sender_that_has_yet_to_hear_that_the_last_group_is_forgotten(self) -> None:
+        self.mailroom("declare", self.orders, "--group=g")
+        path = f"projects/scratch/topics/{self.orders}/subscriptions"
+        old = rest("GET", path)
+        self.mailroom("forget", self.orders, "--group=g")
+        stale = [old]
+        self.through(lambda asked: (200, stale.pop()) if path in asked.path and stale else None)
+        self.mailroom("send", self.orders, "x")
+        self.mailroom("declare", self.orders, "--group=later")
+        self.mailroom("send", self.orders, "y")
+        self.assertEqual([got["payload"] for got in self.take(2, "later")], ["x", "y"])
+
+    def test_foreign_and_corrupt_entries(self) -> None:
+        self.mailroom("declare", self.orders)
+        self.check_foreign_entries(lambda text, named: publish_raw(self.orders, text, named))
+
+    def test_no_room_for_a_dead_letter(self) -> None:
+        self.mailroom("declare", self.orders)
+        message = {"data": "eHh4" * 2_499_990}
+        rest("POST", f"projects/scratch/topics/{self.orders}:publish", {"messages": [message]})
+        self.check_no_room_for_a_dead_letter()
+
+    @unittest.skipUnless("NEW_FIXTURE" in os.environ, "it writes to the path in NEW_FIXTURE")
+    def test_write_fixture(self) -> None:
+        self.write_sample()
+        time.sleep(12)
+        dump = []
+        for each in rest("GET", "projects/scratch/subscriptions")["subscriptions"]:
+            messages = []
+            asked = {"maxMessages": 10, "returnImmediately": True}
+            for got in rest("POST", each["name"] + ":pull", asked).get("receivedMessages", []):
+                del got["message"]["messageId"], got["message"]["publishTime"]
+                messages.append(got["message"])
+            dump.append({"subscription": each, "messages": messages})
+        self.save_fixture(sorted(dump, key=lambda each: str(each["subscription"]["name"])))
+
+    def test_what_version_1_left_is_read_whole(self) -> None:
+        dump = json.loads((FIXTURES / "v1/pubsub.json").read_text())
+        topics = {each["subscription"]["topic"]: each["messages"] for each in dump}
+        for topic in topics:
+            rest("PUT", topic, {})
+        for each in dump:
+            rest("PUT", each["subscription"]["name"], each["subscription"])
+            # So it is enough to send them once, to the topic.
+            self.assertCountEqual(each["messages"], topics[each["subscription"]["topic"]])
+        for topic, messages in topics.items():
+            for message in messages:
+                rest("POST", topic + ":publish", {"messages": [message]})
+        self.check_sample()
 
     def test_awkward_message(self) -> None:
         self.check_awkward_message()

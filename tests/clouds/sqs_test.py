@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 import subprocess
 import time
@@ -15,13 +16,19 @@ import boto3
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
-from support import Case, Mock, Reply, Request
+from support import FIXTURES, Case, Mock, Reply, Request
 
 sqs = boto3.client("sqs")
+sns = boto3.client("sns")
 
 
 def error(code: str, message: str = "No.", status: int = 400) -> Reply:
     return status, {"__type": f"com.amazonaws.sqs#{code}", "message": message}
+
+
+def send_raw(queue: str, body: str, attributes: dict[str, str]) -> None:
+    typed = {name: {"DataType": "String", "StringValue": text} for name, text in attributes.items()}
+    sqs.send_message(QueueUrl=queue, MessageBody=body, MessageAttributes=typed)
 
 
 def key_of(request: Request) -> str:
@@ -230,6 +237,101 @@ class Sqs(Case):
         self.mailroom("send", self.orders, "x")
         self.through()
         self.assertEqual(self.work("cat", "--idle=2s"), "x")
+
+    def test_a_new_group_misses_nothing_of_a_sender_that_has_yet_to_hear_of_it(self) -> None:
+        self.mailroom("declare", self.orders)
+        old = self.policy()
+        self.mailroom("declare", self.orders, "--group=g")
+        self.with_old_policy(old)
+        self.mailroom("send", self.orders, "x")
+        self.through()
+        for group in ("mailroom", "g"):
+            self.assertEqual(self.take(1, group)[0]["payload"], "x")
+
+    def test_a_sender_that_has_yet_to_hear_that_the_last_group_is_forgotten(self) -> None:
+        self.mailroom("declare", self.orders, "--group=g")
+        self.let_the_policy_spread()
+        old = self.policy()
+        self.mailroom("forget", self.orders, "--group=g")
+        self.with_old_policy(old)
+        self.mailroom("send", self.orders, "x")
+        self.through()
+        self.assertEqual(self.take(1, "later")[0]["payload"], "x")
+
+    def test_an_entry_that_fails_is_not_passed_by_the_next_of_its_key(self) -> None:
+        failures = [{"Id": "0", "SenderFault": False, "Code": "InternalError"}]
+
+        def fail_the_first(request: Request) -> Reply | None:
+            if request.action != "SendMessageBatch" or not failures:
+                return None
+            fields = json.loads(request.body)
+            del fields["Entries"][0]
+            rest = json.loads(request.forward(fields)[1]) if fields["Entries"] else {}
+            return 200, rest | {"Failed": [failures.pop()]}
+
+        self.through(fail_the_first)
+        self.env["MAILROOM_MESSAGING_URL"] += "?fifo=true"
+        self.env["MAILROOM_MESSAGING_TIMEOUT"] = "60s"
+        lines = [f'{{"k":"a","n":{number}}}' for number in range(3)]
+        self.mailroom(
+            "send", self.orders, "--lines", "--key-field=k", data="\n".join(lines).encode()
+        )
+        self.assertEqual(self.work_for(3, "cat; echo", "--ordered"), lines)
+
+    def test_foreign_and_corrupt_entries(self) -> None:
+        queue = sqs.create_queue(QueueName=self.orders)["QueueUrl"]
+        self.check_foreign_entries(lambda body, attributes: send_raw(queue, body, attributes))
+
+    def test_no_room_for_a_dead_letter(self) -> None:
+        send_raw(sqs.create_queue(QueueName=self.orders)["QueueUrl"], "x" * (1 << 20), {})
+        self.check_no_room_for_a_dead_letter()
+
+    @unittest.skipUnless("NEW_FIXTURE" in os.environ, "it writes to the path in NEW_FIXTURE")
+    def test_write_fixture(self) -> None:
+        self.write_sample()
+        time.sleep(12)
+        queues = {}
+        for queue in sqs.list_queues(QueueNamePrefix=self.orders)["QueueUrls"]:
+            names = ["Policy", "MessageRetentionPeriod", "MaximumMessageSize"]
+            got = sqs.get_queue_attributes(QueueUrl=queue, AttributeNames=names)["Attributes"]
+            found = sqs.receive_message(
+                QueueUrl=queue, MaxNumberOfMessages=10, MessageAttributeNames=["All"]
+            )
+            queues[queue.rpartition("/")[2]] = {
+                "attributes": got,
+                "tags": sqs.list_queue_tags(QueueUrl=queue).get("Tags", {}),
+                "messages": [
+                    {
+                        "body": each["Body"],
+                        "attributes": {
+                            name: value["StringValue"]
+                            for name, value in each["MessageAttributes"].items()
+                        },
+                    }
+                    for each in found.get("Messages", [])
+                ],
+            }
+        topic = sns.create_topic(Name=self.orders)["TopicArn"]
+        fed = sns.list_subscriptions_by_topic(TopicArn=topic)["Subscriptions"]
+        self.save_fixture({"queues": queues, "topics": {self.orders: [s["Endpoint"] for s in fed]}})
+
+    def test_what_version_1_left_is_read_whole(self) -> None:
+        dump = json.loads((FIXTURES / "v1/sqs.json").read_text())
+        for name, queue in dump["queues"].items():
+            made = sqs.create_queue(
+                QueueName=name, Attributes=queue["attributes"], tags=queue["tags"]
+            )
+            for each in queue["messages"]:
+                send_raw(made["QueueUrl"], each["body"], each["attributes"])
+        for name, queues in dump["topics"].items():
+            topic = sns.create_topic(Name=name)["TopicArn"]
+            for arn in queues:
+                raw = {"RawMessageDelivery": "true"}
+                sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=arn, Attributes=raw)
+        self.check_sample()
+        self.mailroom("send", self.orders, "new")
+        for group in ("mailroom", "shipping"):
+            self.assertEqual(self.take(1, group)[0]["payload"], "new")
 
     def test_a_declaration_that_has_yet_to_hear_of_another(self) -> None:
         self.mailroom("declare", self.orders, "--group=first")

@@ -10,7 +10,7 @@ import tempfile
 import threading
 import unittest
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 DEADLINE = 60
+FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 Reply = tuple[int, Any]  # The body is bytes, or what JSON can hold.
 
 
@@ -139,6 +140,117 @@ class Case(unittest.TestCase):
 
     def work(self, script: str, *options: str) -> str:
         return self.run_command("work", self.orders, *options, "--", "sh", "-c", script)[1]
+
+    @contextlib.contextmanager
+    def running(self, *args: str) -> Iterator[subprocess.Popen[bytes]]:
+        command = [os.environ["PROGRAM_UNDER_TEST"], *args]
+        pipe = subprocess.PIPE
+        env = self.env | {"MAILROOM_LOG_LEVEL": "error"}
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=env, bufsize=0) as process:
+            timer = threading.Timer(DEADLINE, process.kill)
+            timer.start()
+            try:
+                yield process
+            finally:
+                timer.cancel()
+                process.terminate()
+
+    def work_for(self, lines: int, script: str, *options: str) -> list[str]:
+        """Until the script has printed so many."""
+        with self.running("work", self.orders, *options, "--", "sh", "-c", script) as worker:
+            assert worker.stdout
+            return [worker.stdout.readline().decode().strip() for _ in range(lines)]
+
+    def dead_letters(self) -> dict[str, Any]:
+        listed = self.mailroom("dlq", "list", self.orders, "--json").splitlines()
+        return {letter["payload"]: letter for letter in map(json.loads, listed)}
+
+    def write_sample(self) -> None:
+        """Leaves two groups a waiting retry and some unread messages, and one a dead letter."""
+        self.orders = "fixture"
+        self.mailroom("declare", self.orders)
+        self.mailroom("declare", self.orders, "--group=shipping")
+        self.mailroom("send", self.orders, "dead", "--id=1", "--key=ada", "--header=trace=t1")
+        self.mailroom("send", self.orders, "retried", "--id=2", "--key=bob")
+        for group, status in (("mailroom", 0), ("shipping", 65)):
+            script = f"[ $(cat) = dead ] || exit 1; exit {status}"
+            self.work(script, f"--group={group}", "--backoff=12s", "--idle=1s")
+        self.mailroom("send", self.orders, "--id=3", "--header=goog x=", data=b"\x00\xff")
+        self.mailroom("send", self.orders, "--id=4", "", "--expires=800000h")
+        self.mailroom("send", self.orders, "--id=5", "delayed", "--delay=5s")
+        zstd = "--set=mailroom.messaging.compression=zstd"
+        self.mailroom("send", self.orders, "--id=6", "z" * 300, "--header=goog=" + "g" * 900, zstd)
+
+    def save_fixture(self, dump: Any) -> None:
+        Path(os.environ["NEW_FIXTURE"]).write_text(json.dumps(dump, indent=1) + "\n")
+
+    def check_sample(self) -> None:
+        self.orders = "fixture"
+        (letter,) = self.dead_letters().values()
+        self.assertEqual((letter["id"], letter["group"]), ("1", "shipping"))
+        self.mailroom("dlq", "replay", self.orders)
+        expected = [
+            ("1", 1, "ada", "dead", {"trace": "t1"}),
+            ("2", 2, "bob", "retried", {}),
+            ("3", 1, "", "AP8=", {"goog x": ""}),
+            ("4", 1, "", "", {}),
+            ("5", 1, "", "delayed", {}),
+            ("6", 1, "", "z" * 300, {"goog": "g" * 900}),
+        ]
+        for group, owed in (("shipping", expected), ("mailroom", expected[1:])):
+            got = [
+                (
+                    each["id"],
+                    each["attempt"],
+                    each.get("key") or "",
+                    each.get("payload_base64") or each["payload"],
+                    each.get("headers", {}),
+                )
+                for each in sorted(self.take(len(owed), group), key=lambda each: each["id"])
+            ]
+            self.assertEqual(got, owed)
+
+    def check_foreign_entries(self, send: Callable[[str, dict[str, str]], object]) -> None:
+        """Each that can be read fails twice, and so goes through a retry to the dead letters."""
+        nonsense = ("attempt", "lapses", "deaths", "due-at", "expires-at", "priority")
+        whole = {
+            "not-base64": {"mailroom-body": "base64", "mailroom-headers": "?"},
+            "not-empty": {"mailroom-body": "empty"},
+            "AAAA": {"mailroom-body": "rot13", "mailroom-headers": "BWFi"},
+            "no-prefix": {"mailroom-prefix": "4"},
+            "past-the-end": {"mailroom-prefix": "-1"},
+            "unknown": {"mailroom-colour": "red"},
+        }
+        readable = whole | {
+            "nonsense": {f"mailroom-{name}": "-9x" for name in nonsense},
+            "for-nobody": {"mailroom-only-group": "nobody"},
+        }
+        later = {"mailroom-version": "2", "mailroom-attempt": "two", "mailroom-expires-at": "1"}
+        unreadable = {"later": later, "no-frame": {"mailroom-encoding": "zstd"}}
+        for payload, attributes in (unreadable | readable).items():
+            send(payload, attributes)
+        fail = "echo $(cat) $MAILROOM_MESSAGE_ATTEMPT; exit 1"
+        options = ("--max-attempts=2", "--backoff=10ms", "--", "sh", "-c", fail)
+        with self.running("work", self.orders, *options) as worker:
+            assert worker.stdout
+            said = [worker.stdout.readline().decode() for _ in range(2 * len(readable))]
+            self.assertCountEqual(said, [f"{text} {n}\n" for text in readable for n in (1, 2)])
+            while len(letters := self.dead_letters()) < len(readable | unreadable):
+                self.assertIsNone(worker.poll())
+        self.assertRegex(letters["later"]["error"], "version.*upgrade")
+        self.assertRegex(letters["no-frame"]["error"], "damaged")
+        for payload, attributes in (whole | {"later": later}).items():
+            self.assertEqual(letters[payload]["headers"], attributes)
+
+    def check_no_room_for_a_dead_letter(self) -> None:
+        """Another client has sent a message of the largest size. It holds up no other."""
+        self.mailroom("send", self.orders, "small")
+        script = "size=$(wc -c); echo $size; [ $size = 5 ] || exit 65"
+        sizes = self.work_for(2, script)
+        self.assertIn("5", sizes)
+        sizes.remove("5")
+        if not self.dead_letters():
+            self.assertEqual(self.work_for(1, "wc -c"), sizes)
 
     def check_awkward_message(self) -> None:
         headers = {f"h{n}": "v" for n in range(120)} | {"goog": "", "AWS.x y": "é" * 900}

@@ -55,7 +55,10 @@ TEST_CASE_METHOD(sandbox, "rule 2: killing listeners in mid-flow loses nothing")
   for (int life = 0; life < 2; ++life)
     process{peer({"listen", "parallel"}, short_lease)}.wait_for_lines(many(500));
   process last{peer({"listen", "parallel"}, short_lease)};
-  eventually("all to be done", [&] { return all_done(folder).size() >= payloads.size(); });
+  // A deadline for each tenth, since an emulator on a busy machine gives only a few a second.
+  for (std::size_t tenths = 1; tenths <= 10; ++tenths)
+    eventually("more to be done",
+               [&] { return all_done(folder).size() >= payloads.size() * tenths / 10; });
   wait_until_drained(app);
   CHECK(all_done(folder) == sorted(numbered("done m", many(5000))));
 }

@@ -5,6 +5,7 @@
 #include <librdkafka/rdkafka.h>
 
 #include <array>
+#include <cstring>
 #include <random>
 #include <span>
 #include <stdexcept>
@@ -93,6 +94,12 @@ bool foreigner::has_topic(const std::string& topic) {
   return own(found, rd_kafka_metadata_destroy)->topics[0].partition_cnt > 0;
 }
 
+int foreigner::count_brokers() {
+  const rd_kafka_metadata_t* found = nullptr;
+  check(rd_kafka_metadata(client_.get(), 0, nullptr, &found, timeout_ms));
+  return own(found, rd_kafka_metadata_destroy)->broker_cnt;
+}
+
 std::string foreigner::config_of(const std::string& topic, const std::string& name) {
   const auto answer = ask(client_.get(), rd_kafka_DescribeConfigs,
                           rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic.c_str()),
@@ -121,10 +128,21 @@ void foreigner::delete_before(const std::string& topic, std::int64_t offset) {
       rd_kafka_DeleteRecords_destroy);
 }
 
-std::int64_t foreigner::committed(const std::string& topic) {
+std::pair<std::int64_t, std::string> foreigner::commit_of(const std::string& topic) {
   const auto list = first_partition(topic);
   check(rd_kafka_committed(client_.get(), list.get(), timeout_ms));
-  return list->elems[0].offset;
+  const auto& found = list->elems[0];
+  return {found.offset, bytes_at(found.metadata, found.metadata_size).value_or("")};
+}
+
+void foreigner::commit(const std::string& topic, std::int64_t offset, const std::string& metadata) {
+  const auto list = first_partition(topic);
+  list->elems[0].offset = offset;
+  list->elems[0].metadata = ::strdup(metadata.c_str());
+  list->elems[0].metadata_size = metadata.size();
+  // The first commit of all waits for a coordinator, which a fetch of offsets does by itself.
+  commit_of(topic);
+  check(rd_kafka_commit(client_.get(), list.get(), 0));
 }
 
 void foreigner::send(const std::string& topic, const std::vector<record>& records) {

@@ -30,12 +30,17 @@ public:
   void create(const std::string& topic, int partitions, const properties& config = {});
   void drop(const std::string& topic);
   bool has_topic(const std::string& topic);
+  /// Those that are up.
+  int count_brokers();
   /// Empty if the topic has no such value.
   std::string config_of(const std::string& topic, const std::string& name);
-  /// Of partition 0, as are the next two.
+  /// Of partition 0, as are the next four.
   std::int64_t start_of(const std::string& topic);
   void delete_before(const std::string& topic, std::int64_t offset);
-  std::int64_t committed(const std::string& topic);
+  std::int64_t committed(const std::string& topic) { return commit_of(topic).first; }
+  /// The offset, and its metadata.
+  std::pair<std::int64_t, std::string> commit_of(const std::string& topic);
+  void commit(const std::string& topic, std::int64_t offset, const std::string& metadata);
 
   void send(const std::string& topic, const std::vector<record>& records);
   void send_in_transaction(const std::string& topic, const std::string& value, bool commits);

@@ -1,5 +1,7 @@
 #include <mailroom/envelope.hpp>
 
+#include <mailroom/detail/varint.hpp>
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -20,9 +22,9 @@ constexpr std::string_view attempt_header = "mailroom-attempt";
 constexpr std::string_view lapses_header = "mailroom-lapses";
 constexpr std::string_view deaths_header = "mailroom-deaths";
 
-constexpr std::array all_headers{id_header,      key_header,    priority_header,
-                                 due_header,     expiry_header, only_group_header,
-                                 attempt_header, lapses_header, deaths_header};
+constexpr std::array all_headers{id_header,     key_header,        priority_header, due_header,
+                                 expiry_header, only_group_header, attempt_header,  lapses_header,
+                                 deaths_header, version_header};
 
 // Far from where sums of times and counts overflow.
 constexpr std::int64_t latest_time = 1LL << 43;
@@ -86,6 +88,16 @@ void envelope_reader::add_header(std::string_view name, std::string_view value) 
     parts_.id = value;
   else if (name == key_header)
     parts_.key = value;
+  else if (is_envelope_header(name))
+    versioned_.emplace_back(name, value);
+  else if (!name.empty())
+    headers_.insert_or_assign(std::string{name}, value);
+  is_later_version_ = is_later_version_ || (name == version_header && value != "1");
+}
+
+void envelope_reader::interpret(std::string_view name, std::string_view value) {
+  if (is_later_version_)
+    headers_.insert_or_assign(std::string{name}, value);
   else if (name == priority_header)
     parts_.priority = count_in(value, 0, 9);
   else if (name == due_header)
@@ -100,11 +112,13 @@ void envelope_reader::add_header(std::string_view name, std::string_view value) 
     past_.lapses = count_in(value, 0);
   else if (name == deaths_header)
     past_.deaths = count_in(value, 0);
-  else if (!name.empty())
-    headers_.insert_or_assign(std::string{name}, value);
 }
 
 leased_message envelope_reader::finish(message_parts native) {
+  for (const auto& [name, value] : versioned_)
+    interpret(name, value);
+  versioned_.clear();
+  is_later_version_ = false;
   const auto ours = std::exchange(parts_, {});
   const auto either = [](auto first, auto second) {
     return first != decltype(first){} ? first : second;
@@ -119,6 +133,33 @@ leased_message envelope_reader::finish(message_parts native) {
                               .only_group = ours.only_group});
   headers_.clear();
   return {std::move(body), {}, std::exchange(past_, {})};
+}
+
+void pack_header(std::string& into, std::string_view name, std::string_view value) {
+  detail::put_sized(into, name);
+  detail::put_sized(into, value);
+}
+
+bool unpack_headers(std::string_view packed, envelope_reader& into) {
+  std::vector<std::pair<std::string_view, std::string_view>> all;
+  while (!packed.empty()) {
+    const auto name = detail::take_sized(packed);
+    const auto value = detail::take_sized(packed);
+    if (!name || !value)
+      return false;
+    all.emplace_back(*name, *value);
+  }
+  for (const auto& [name, value] : all)
+    into.add_header(name, value);
+  return true;
+}
+
+bool take_packed_headers(std::string_view size, std::string_view& body, envelope_reader& into) {
+  const auto length = static_cast<std::size_t>(number_in(size, 1, std::ssize(body)).value_or(0));
+  if (length == 0 || !unpack_headers(body.substr(0, length), into))
+    return false;
+  body.remove_prefix(length);
+  return true;
 }
 
 } // namespace mailroom::transports

@@ -76,6 +76,8 @@ std::size_t room_to_decompress(const message& stored, std::size_t largest_payloa
 }
 
 message decompress(const message& stored, std::size_t largest_payload) {
+  if (stored.header(transports::version_header))
+    throw reject{"its mailroom-version is not 1; upgrade this program and replay it"};
   if (const auto damage = damage_of(stored))
     throw reject{std::string{*damage}};
   if (stored.header(encoding_header) != zstd_name)

@@ -3,15 +3,16 @@
 // A compressed message has one zstd frame as its payload, and a header that says so.
 
 #include <mailroom/detail/damage.hpp>
-#include <mailroom/message.hpp>
+#include <mailroom/envelope.hpp>
 
 namespace mailroom::detail {
 
 /// Leaves a payload as it is if it is small, or does not shrink.
 message build_compressed(message_builder& builder, message_parts parts, std::string& scratch);
 
+/// Or damaged, or of a later version. None may reach a handler but through decompress().
 inline bool is_compressed(const message& stored) {
-  return stored.header(encoding_header).has_value();
+  return stored.header(encoding_header) || stored.header(transports::version_header);
 }
 
 /// The most bytes that decompress() will make, told without doing it. Never zero.

@@ -93,7 +93,7 @@ private:
 class amqp_transport final : public transport {
 public:
   amqp_transport(const url& address, const settings& from)
-      : server_{address, from.time(heartbeat_setting)}, names_{from} {}
+      : server_{address, from.time(heartbeat_setting)}, names_{from, server_.has_several_hosts()} {}
 
   transports::capabilities capabilities() const override {
     return {.ordered = false,

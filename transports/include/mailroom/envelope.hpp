@@ -14,6 +14,10 @@ struct native_fields {
   bool priority = false;
 };
 
+/// Absent from messages of version 1. A reader leaves it on any other, and with it every header but
+/// the id and the key, since it cannot know what they mean there.
+inline constexpr std::string_view version_header = "mailroom-version";
+
 /// Users may not set these.
 bool is_envelope_header(std::string_view name);
 
@@ -34,10 +38,21 @@ public:
   leased_message finish(message_parts native);
 
 private:
+  void interpret(std::string_view name, std::string_view value);
+
   message_builder builder_;
   header_map headers_;
+  std::vector<std::pair<std::string_view, std::string_view>> versioned_;
+  bool is_later_version_ = false;
   message_parts parts_;
   history past_;
 };
+
+/// For headers that a broker would not take as such.
+void pack_header(std::string& into, std::string_view name, std::string_view value);
+/// False, with nothing added, unless the bytes are packed headers and no more.
+bool unpack_headers(std::string_view packed, envelope_reader& into);
+/// The same for those at the start of a body, which it cuts off. `size` is in digits.
+bool take_packed_headers(std::string_view size, std::string_view& body, envelope_reader& into);
 
 } // namespace mailroom::transports

@@ -13,6 +13,7 @@ constexpr std::string_view colon = "--3a";
 constexpr std::string_view retry_infix = ".retry.";
 constexpr std::string_view removals_suffix = ".removed";
 constexpr std::string_view stand_in_suffix = ".mailroom@start";
+constexpr std::string_view any_channel_lease = "mailroom-channel:";
 constexpr std::string_view channel_lease = "mailroom-channel:1:";
 
 constexpr std::size_t longest_topic = 249;
@@ -168,10 +169,11 @@ void drop_lapsed_channels(client& by) {
   for (std::size_t index = 0; index < channels.size(); ++index) {
     const auto found = leases[index].find({channels[index], 0});
     // Its owner is just making it, or died doing so.
-    if (found == leases[index].end() || !found->second.metadata.starts_with(channel_lease))
+    if (found == leases[index].end() || !found->second.metadata.starts_with(any_channel_lease))
       write_channel_lease(by, channels[index]);
-    else if (std::atoll(found->second.metadata.c_str() + channel_lease.size()) <
-             wall_now().time_since_epoch().count())
+    else if (found->second.metadata.starts_with(channel_lease) &&
+             std::atoll(found->second.metadata.c_str() + channel_lease.size()) <
+                 wall_now().time_since_epoch().count())
       delete_topic(by, channels[index]);
   }
 }

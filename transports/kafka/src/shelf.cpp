@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 
+#include <limits>
 #include <sstream>
 
 namespace mailroom::kafka {
@@ -71,6 +72,7 @@ const position_set& removals::refresh(client& by, instant deadline) {
   read_to_ = read_on(list, first, end, [&](std::int64_t offset, const message& entry) {
     std::istringstream ranges{std::string{entry.payload()}};
     for (std::int64_t from = 0, to = 0; ranges >> from >> to && 0 <= from && from < to;) {
+      ranges.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
       all_.add(from, to);
       last_position_[offset] = to - 1;
     }

@@ -60,12 +60,19 @@ void layout::subscribe(const std::string& name, const std::string& topic, json::
        {"enableMessageOrdering", !holds_dead_letters(topic)},
        {"expirationPolicy", json::object{}},
        {"messageRetentionDuration", fmt::format("{}s", messages_.limits().retention.count())}});
-  const auto wanted =
-      google_.to("subscriptions.create", "PUT", google_.subscription(name), {}, fields);
-  auto made = google_.ask(wanted, by);
+  const auto create = [&] {
+    return google_.ask(
+        google_.to("subscriptions.create", "PUT", google_.subscription(name), {}, fields), by);
+  };
+  auto made = create();
   if (made.trouble == trouble::missing) {
     create_topic(topic, by);
-    made = google_.ask(wanted, by);
+    made = create();
+  }
+  // Emulators still have the old limit of 7 days, which is also the default.
+  if (made.trouble == trouble::invalid && made.why.find("retention") != std::string::npos) {
+    fields.erase("messageRetentionDuration");
+    made = create();
   }
   made.value({trouble::exists});
 }
@@ -240,17 +247,18 @@ std::vector<placement> layout::declare(std::span<const group_spec> groups, insta
     for (const auto& next : places)
       if (!next.copies.empty())
         topics.push_back(next.copies);
-    copy_held(destination, topics, wall_now(), by);
+    copy_held(destination, topics, wall_now(), false, by);
   }
   return places;
 }
 
 std::size_t layout::copy_held(const std::string& destination,
                               const std::vector<std::string>& topics, timestamp before,
-                              instant by) {
+                              bool takes_shared, instant by) {
   browser held{messages_, destination, google_.subscription(names::holder(destination))};
   const auto was_held = [&](const parcel& next) {
-    return !next.shared && next.sent_at < before + clock_margin;
+    return next.shared ? takes_shared && next.sent_at < before
+                       : next.sent_at < before + clock_margin;
   };
   std::size_t copied = 0;
   try {
@@ -294,8 +302,12 @@ void layout::share(const std::string& destination, instant by) {
   if (looked && began < *looked + std::max<duration>(*looked - emptied, 5min))
     return;
   try {
-    const auto copied =
-        copy_held(destination, {google_.topic(names::topic(destination))}, emptied, by);
+    // One that `forget` made gets our copies too, and only their time tells them from the rest.
+    const bool takes_shared = text_at(*found, "filter").empty();
+    if (takes_shared && !time_of(*found))
+      messages_.write_labels(holder, {}, {{std::string{time_label}, in_digits(emptied)}}, by);
+    const auto copied = copy_held(destination, {google_.topic(names::topic(destination))}, emptied,
+                                  takes_shared, by);
     if (copied == 0 && looked && *looked > emptied + 24h)
       erase("subscriptions", holder, by);
     else
@@ -324,12 +336,16 @@ bool layout::forget(const std::string& destination, const std::string& group, in
   auto own = google_.subscription(names::subscription(lasting));
   if (!known.contains(own) && known.contains(google_.subscription(group)))
     own = google_.subscription(group);
-  known.erase(own);
+  const bool is_last = known.erase(own) > 0 && !has_group(known);
   // What the holder has by now, the groups have had.
-  const auto holder = google_.subscription(names::holder(destination));
+  const auto holder_name = names::holder(destination);
+  const auto holder = google_.subscription(holder_name);
   if (!has_group(known) && known.contains(holder))
     if (const auto found = look_up(holder, by); found && time_of(*found))
       erase("subscriptions", holder, by);
+  // With no filter, since for a while senders go on marking what they send as the groups'.
+  if (is_last)
+    subscribe(holder_name, names::topic(destination), {}, by);
 
   const bool existed = erase("subscriptions", own, by);
   erase("topics", google_.topic(names::side(lasting)), by);

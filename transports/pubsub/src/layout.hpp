@@ -45,7 +45,7 @@ private:
   void share(const std::string& destination, instant by);
   /// Says how many it has sent to the topics.
   std::size_t copy_held(const std::string& destination, const std::vector<std::string>& topics,
-                        timestamp before, instant by);
+                        timestamp before, bool takes_shared, instant by);
 
   subscription_service& messages_;
   api& google_;

@@ -63,7 +63,7 @@ entry entry_for(const std::string& topic, const cloud::outgoing& sent) {
 }
 
 service_limits subscription_service::limits() const {
-  return {.poll_size = batch_size, .most_polls = 8, .longest_hiding = 600s, .retention = 7 * 24h};
+  return {.poll_size = batch_size, .most_polls = 8, .longest_hiding = 600s, .retention = 31 * 24h};
 }
 
 void subscription_service::send(std::span<entry> entries, instant by) {

@@ -173,7 +173,7 @@ private:
         // What a queue delays cannot be handed to the groups that are yet to come.
         into.add(entry_for(to.queue, {body}, !to.holds()), next);
       } else {
-        const cloud::outgoing shared{.body = body, .shared = !to.holds()};
+        const cloud::outgoing shared{.body = body, .shared = to.has_groups};
         if (auto made = entry_for(to.topic(), shared, false); !avoids_topic && fits_topic(made)) {
           into.add(std::move(made), next);
           continue;

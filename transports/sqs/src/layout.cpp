@@ -234,13 +234,6 @@ std::vector<placement> layout::add(std::span<const group_spec> groups, const rou
 }
 
 bool layout::forget(const std::string& destination, const std::string& group, instant by) {
-  const auto delete_queue = [&](const std::string& name) {
-    const auto queue = aws_.url_of(name, by);
-    const auto got =
-        queue ? aws_.ask(aws_.to_sqs("DeleteQueue", *queue), by) : answer{trouble::missing};
-    got.value({trouble::missing});
-    return static_cast<bool>(got);
-  };
   const auto lasting = names_.of({destination, group});
   const auto temporary = names_.of({.destination = destination, .name = group, .temporary = true});
   const auto found = is_reply_channel(destination) ? std::nullopt : find_route(destination, by);
@@ -257,7 +250,7 @@ bool layout::forget(const std::string& destination, const std::string& group, in
     if (queues.erase(lasting) + queues.erase(temporary) > 0 || was_owner)
       arrange(state, std::move(queues), by);
   }
-  return was_owner || delete_queue(lasting) || delete_queue(temporary);
+  return was_owner || delete_queue(lasting, by) || delete_queue(temporary, by);
 }
 
 std::set<std::string> layout::queues_in(const survey& state) {
@@ -308,6 +301,11 @@ void layout::arrange(survey& state, std::set<std::string> queues, instant by) {
   if (keeps_all && (!queues.empty() || !state.subscribers.empty()))
     queues.insert(state.name());
   const bool feeds_more = subscribe(state, queues, by);
+  // Before the stage, so that no change that is cut short leaves a message to groups that are gone.
+  if (const auto flag = names_.flag(state.destination); !lasting.empty())
+    create_queue(flag, {}, nullptr, by);
+  else if (!state.subscribers.empty())
+    delete_queue(flag, by);
 
   if ((to.holds() || to.stage == stage::sharing) && !lasting.empty()) {
     set_stage(state, stage::sharing, by);

@@ -28,6 +28,7 @@ struct route {
   instant read_at{};
   timestamp granted_at{}; // When the policy first let the topic send to the queue.
   bool has_kms_key = false;
+  bool has_groups = false; // With lasting queues of their own. Only senders' routes say.
   /// What the topic feeds. Senders read it only while they doubt the topic.
   std::optional<std::map<std::string, std::string>> subscribers{};
 
@@ -77,10 +78,13 @@ private:
                                 std::optional<bool> made, instant by);
   std::optional<route> find_route(const std::string& destination, instant by);
   route make_route(const std::string& destination, instant by);
+  call ask_flag(const std::string& destination) const;
   void set_stage(survey& state, stage next, instant by);
   /// Does nothing to a queue that exists. With a route, its topic may send to the queue.
   void create_queue(const std::string& name, const labels& tags, const route* fed_by, instant by);
   bool exists(const std::string& name, instant by);
+  /// False if there was none.
+  bool delete_queue(const std::string& name, instant by);
 
   // layout.cpp
   survey survey_of(const std::string& destination, route found, instant by);

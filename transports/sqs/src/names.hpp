@@ -24,6 +24,8 @@ struct names {
   /// The queue that has the destination's own name, if SQS allows that. Its topic has the same.
   std::string plain(const std::string& destination) const;
   std::string of(const transports::group_spec& group) const;
+  /// Of an empty queue that exists while some lasting group has a queue of its own.
+  std::string flag(const std::string& destination) const;
   /// What the names of a destination's lasting queues start with.
   static std::string stem(const std::string& destination);
 };

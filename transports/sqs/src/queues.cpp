@@ -103,7 +103,9 @@ entry entry_for(const std::string& target, const outgoing& sent, bool may_delay)
   if (!head.packed.empty())
     head.attributes.emplace_back(packed_attribute, to_base64(head.packed));
 
-  const auto body = is_text ? std::string{payload} : payload.empty() ? "-" : to_base64(payload);
+  const auto body = is_text           ? std::string{payload}
+                    : payload.empty() ? std::string{empty_body}
+                                      : to_base64(payload);
   auto bytes = body.size();
   json::object attributes;
   for (const auto& [name, value] : head.attributes) {

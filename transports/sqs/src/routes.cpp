@@ -86,6 +86,16 @@ std::string policy_for(const route& to, const std::string& name, stage next, std
   return json::serialize(policy);
 }
 
+/// A policy that was read may be a minute old, but a queue's name answers at once.
+void heed_flag(route& to, const answer& flag) {
+  flag.value({trouble::missing, trouble::denied});
+  to.has_groups = flag.trouble == trouble::denied ? to.uses_topic() && !to.holds() : !!flag;
+  if (to.has_groups && (!to.uses_topic() || to.holds())) {
+    to.stage = stage::fan_out;
+    to.granted_at = wall_now();
+  }
+}
+
 } // namespace
 
 std::string names::stem(const std::string& destination) {
@@ -115,6 +125,11 @@ std::string names::of(const transports::group_spec& group) const {
                      own);
 }
 
+std::string names::flag(const std::string& destination) const {
+  return fmt::format("{}-groups{}{}", stem(destination), digest_mark,
+                     digest(plain(destination) + '/'));
+}
+
 std::string route::topic() const {
   constexpr std::string_view service = ":sqs:";
   auto same = arn;
@@ -141,6 +156,11 @@ layout::layout(queue_service& queues, const settings& from)
 call layout::ask_route(const std::string& queue) const {
   return aws_.to_sqs("GetQueueAttributes", queue,
                      {{"AttributeNames", json::array{"Policy", "QueueArn", "KmsMasterKeyId"}}});
+}
+
+call layout::ask_flag(const std::string& destination) const {
+  const auto name = names_.flag(destination);
+  return aws_.to_sqs("GetQueueUrl", name, {{"QueueName", name}});
 }
 
 std::optional<route> layout::route_in(const std::string& queue, const answer& got, instant asked_at,
@@ -205,16 +225,20 @@ std::vector<route> layout::routes_to(const std::vector<std::string>& destination
     if (!routes[index].queue.empty() && now > routes[index].read_at + stage_life) {
       stale.push_back(index);
       calls.push_back(ask_route(routes[index].queue));
+      calls.push_back(ask_flag(destinations[index]));
     }
   }
   const auto answers = aws_.ask_all(calls, by);
   for (std::size_t asked = 0; asked < stale.size(); ++asked) {
     auto& old = routes[stale[asked]];
-    old = route_in(old.queue, answers[asked], now, old.made, by).value_or(route{});
+    old = route_in(old.queue, answers[2 * asked], now, old.made, by).value_or(route{});
+    heed_flag(old, answers[2 * asked + 1]);
   }
   for (std::size_t index = 0; index < routes.size(); ++index) {
-    if (routes[index].queue.empty())
+    if (routes[index].queue.empty()) {
       routes[index] = make_route(destinations[index], by);
+      heed_flag(routes[index], aws_.ask(ask_flag(destinations[index]), by));
+    }
     if (routes[index].doubts_topic() && !routes[index].subscribers)
       routes[index].subscribers = subscribers(routes[index], by);
     const std::lock_guard guard{mutex_};
@@ -245,6 +269,14 @@ void layout::set_stage(survey& state, stage next, instant by) {
 
 bool layout::exists(const std::string& name, instant by) {
   const auto got = aws_.ask(aws_.to_sqs("GetQueueUrl", name, {{"QueueName", name}}), by);
+  got.value({trouble::missing});
+  return static_cast<bool>(got);
+}
+
+bool layout::delete_queue(const std::string& name, instant by) {
+  const auto queue = aws_.url_of(name, by);
+  const auto got =
+      queue ? aws_.ask(aws_.to_sqs("DeleteQueue", *queue), by) : answer{trouble::missing};
   got.value({trouble::missing});
   return static_cast<bool>(got);
 }

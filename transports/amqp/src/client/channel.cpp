@@ -98,13 +98,34 @@ void channel::give_back(std::uint64_t tag, bool and_earlier) {
   put(AMQP_BASIC_NACK_METHOD, amqp_basic_nack_t{tag, and_earlier, 1});
 }
 
-bool channel::publish(const target& to, const record& body, const transports::history& past,
+bool channel::fits(std::string_view properties, std::size_t spare) const {
+  return !properties.empty() && properties.size() + spare + 12 <= wire_->room_in_frame();
+}
+
+bool channel::has_room_for(const record& body) {
+  // No frame has under 4 KiB, so few need the trial.
+  return body.packed().size() - body.payload().size() < 512 || fits(writer_.write(body, {}), 512);
+}
+
+void channel::publish(const target& to, const record& body, const transports::history& past,
                       std::span<const field> steering) {
-  const auto properties = writer_.write(body, past, steering);
+  auto properties = writer_.write(body, past, steering);
+  if (!fits(properties)) {
+    std::string bytes;
+    transports::write_envelope(body, past, {.priority = true}, [&](auto name, auto value) {
+      transports::pack_header(bytes, name, value);
+    });
+    const auto size = std::to_string(bytes.size());
+    std::vector<field> marked{steering.begin(), steering.end()};
+    marked.push_back(text_field(prefix_header, size));
+    return publish(to,
+                   message_builder{""}.build({.id = body.id().substr(0, longest_short_text),
+                                              .payload = bytes.append(body.payload()),
+                                              .priority = body.priority()}),
+                   {}, marked);
+  }
   const auto identity = identity_of(to.exchange, to.key, body.id());
   const auto held = wire_->lock();
-  if (properties.empty() || properties.size() + 12 > wire_->room_in_frame())
-    return false;
   if (!closed_ && !wire_->has_failed()) {
     if (const amqp_confirm_select_t select{.nowait = 1}; !std::exchange(confirming_, true))
       wire_->put_method(number_, AMQP_CONFIRM_SELECT_METHOD, &select);
@@ -114,7 +135,6 @@ bool channel::publish(const target& to, const record& body, const transports::hi
     wire_->put_content(number_, properties, body.payload());
   }
   published_.push_back({identity});
-  return true;
 }
 
 std::vector<fate> channel::confirms(bool patient) {
@@ -265,7 +285,9 @@ bool channel::complete(std::string_view body) {
     return true;
   }
   if (method.id == AMQP_BASIC_GET_OK_METHOD) {
-    add(arguments_of<amqp_basic_get_ok_t>(method));
+    const auto& got = arguments_of<amqp_basic_get_ok_t>(method);
+    add(got);
+    arrivals_.back().key = view_of(got.routing_key);
     answers_.emplace_back();
     return false;
   }

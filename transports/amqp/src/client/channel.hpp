@@ -18,6 +18,8 @@ public:
   bool mentions(std::string_view words) const {
     return std::string_view{what()}.find(words) != std::string_view::npos;
   }
+  /// A classic queue whose node is down is not found either, but it will be back.
+  bool says_missing() const { return code_ == AMQP_NOT_FOUND && mentions("- no "); }
 
 private:
   int code_;
@@ -34,6 +36,7 @@ enum class fate : char { unknown, taken, unroutable, declined };
 struct queue_figures {
   std::int64_t messages = 0; // Those that are ready.
   std::int64_t consumers = 0;
+  std::optional<refused> down{}; // Why it gave no figures.
 };
 
 /// One channel, for one thread at a time. Its end returns what it has not acknowledged.
@@ -68,9 +71,11 @@ public:
   void acknowledge(std::uint64_t tag, bool and_earlier = false);
   void give_back(std::uint64_t tag, bool and_earlier = false);
 
-  /// False, with nothing sent, if the properties do not fit in a frame.
-  bool publish(const target& to, const record& body, const transports::history& past = {},
+  /// Headers that do not fit in a frame go into the body, where only mailroom finds them.
+  void publish(const target& to, const record& body, const transports::history& past = {},
                std::span<const field> steering = {});
+  /// Whether the headers fit in a frame, with some room left to steer the message.
+  bool has_room_for(const record& body);
   /// Of each message published since the last call. If `patient` is false, empty while blocked.
   std::vector<fate> confirms(bool patient = true);
 
@@ -102,6 +107,7 @@ private:
   };
 
   void put_method(amqp_method_number_t id, const void* arguments);
+  bool fits(std::string_view properties, std::size_t spare = 0) const;
   void check() const;
   void await(std::unique_lock<std::mutex>& held, const std::function<bool()>& satisfied);
   bool has_ended() const { return closed_ || spoiled_ || wire_->has_failed(); }

@@ -1,5 +1,7 @@
 #include "client/client.hpp"
 
+#include <mailroom/detail/stable_hash.hpp>
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -11,6 +13,15 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::int64_t most_nacked = 256;
+constexpr std::size_t most_secured = 10'000;
+
+field quorum_type() {
+  return text_field("x-queue-type", "quorum");
+}
+
+std::string mark_of_new(const std::string& queue) {
+  return queue_of(queue, "@new");
+}
 
 bool is_alive(const std::shared_ptr<wire>& link) {
   if (!link)
@@ -94,17 +105,24 @@ std::vector<std::optional<queue_figures>> client::look(std::span<const std::stri
     for (const auto& name : next.first(count))
       asked.put(AMQP_QUEUE_DECLARE_METHOD,
                 amqp_queue_declare_t{.queue = bytes_of(name), .passive = 1});
-    if (!unless_refused(AMQP_NOT_FOUND, [&] {
-          for (std::size_t index = 0; index < count; ++index)
-            found.emplace_back(asked.answer());
-        }))
-      found.emplace_back();
+    try {
+      for (std::size_t index = 0; index < count; ++index)
+        found.emplace_back(asked.answer());
+    } catch (const refused& cause) {
+      if (cause.code() != AMQP_NOT_FOUND)
+        throw;
+      found.push_back(cause.says_missing() ? std::nullopt
+                                           : std::optional{queue_figures{.down = cause}});
+    }
   }
   return found;
 }
 
 std::optional<queue_figures> client::look(const std::string& queue) {
-  return look({&queue, 1}).front();
+  auto found = look({&queue, 1}).front();
+  if (found && found->down)
+    throw refused{*found->down};
+  return found;
 }
 
 void client::put_back(std::unique_ptr<channel> holder, const std::string& queue,
@@ -136,17 +154,39 @@ void client::declare_queue(std::string_view name, std::span<const field> argumen
   }
 }
 
+// The broker syncs a quorum queue's messages at once, but caches the entry that leads to them (in
+// names.dets) for about a second. The making of another such queue writes that cache out. Until
+// then an exchange marks the queue as new, so that whoever else comes to use it does the same.
+
 void client::declare_quorum_queue(const std::string& name, std::vector<field> arguments) {
   if (look(name))
-    return;
-  const auto type = text_field("x-queue-type", "quorum");
-  arguments.push_back(type);
+    return secure_quorum_queue(name);
+  declare_exchange(mark_of_new(name), "fanout");
+  arguments.push_back(quorum_type());
   declare_queue(name, arguments);
-  // The broker syncs a quorum queue's messages at once, but caches the entry that leads to them
-  // (in names.dets) for about a second. The making of another such queue writes that cache out.
+  write_out(name);
+}
+
+void client::secure_quorum_queue(const std::string& name) {
+  if (secured_.contains(name))
+    return;
+  if (unless_refused(AMQP_NOT_FOUND, [&] {
+        control().call(
+            AMQP_EXCHANGE_DECLARE_METHOD,
+            amqp_exchange_declare_t{.exchange = bytes_of(mark_of_new(name)), .passive = 1});
+      }))
+    write_out(name);
+  if (secured_.size() >= most_secured)
+    secured_.clear();
+  secured_.insert(name);
+}
+
+void client::write_out(const std::string& new_queue) {
   const auto scratch = "mailroom.scratch." + random_name();
-  declare_queue(scratch, std::array{type, number_field("x-expires", 60'000)});
+  declare_queue(scratch, std::array{quorum_type(), number_field("x-expires", 60'000)});
   delete_queue(scratch);
+  control().call(AMQP_EXCHANGE_DELETE_METHOD,
+                 amqp_exchange_delete_t{.exchange = bytes_of(mark_of_new(new_queue))});
 }
 
 bool client::is_auto_delete(std::string_view queue) {
@@ -202,6 +242,14 @@ void client::now_and_then(const std::string& name, const std::function<void()>& 
   std::erase_if(done_at_, [&](const auto& old) { return old.second <= stale; });
   set_up();
   done_at_[name] = steady_now();
+}
+
+std::string queue_of(std::string_view owner, std::string_view part) {
+  auto name = fmt::format("{}@{}", owner, part);
+  if (name.size() <= longest_short_text)
+    return name;
+  return fmt::format("{}@{:016x}", name.substr(0, longest_short_text - 17),
+                     detail::stable_hash(name));
 }
 
 std::string random_name() {

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <set>
 
 namespace mailroom::amqp {
 
@@ -13,6 +14,7 @@ public:
   /// Throws usage_error.
   server(const url& address, duration heartbeat);
 
+  bool has_several_hosts() const { return access_.address().hosts.size() > 1; }
   /// Tries first the host that last worked. Each gets a share of the time.
   std::shared_ptr<wire> connect(instant deadline);
 
@@ -43,12 +45,15 @@ public:
 
   /// For each queue, nothing if it does not exist.
   std::vector<std::optional<queue_figures>> look(std::span<const std::string> queues);
+  /// Throws for one that is down.
   std::optional<queue_figures> look(const std::string& queue);
   /// Gives back the `count` messages that a channel got from a queue, and waits to see them there.
   void put_back(std::unique_ptr<channel> holder, const std::string& queue, std::int64_t count);
   void declare_queue(std::string_view name, std::span<const field> arguments);
   /// Returns once a crash of the broker can no longer take the queue.
   void declare_quorum_queue(const std::string& name, std::vector<field> arguments);
+  /// The same, for one that exists and that another process may be making just now.
+  void secure_quorum_queue(const std::string& name);
   /// Of a queue that exists. False too if we may not ask.
   bool is_auto_delete(std::string_view queue);
   void delete_queue(std::string_view name);
@@ -64,6 +69,7 @@ public:
 
 private:
   channel& usable(std::unique_ptr<channel>& kept, role wanted);
+  void write_out(const std::string& new_queue);
 
   server& server_;
   instant deadline_{};
@@ -72,7 +78,11 @@ private:
   std::unique_ptr<channel> control_;
   std::unique_ptr<channel> outlet_;
   std::map<std::string, instant> done_at_;
+  std::set<std::string> secured_;
 };
+
+/// `owner@part`, which no destination can be named. One that is too long ends in a hash.
+std::string queue_of(std::string_view owner, std::string_view part);
 
 std::string random_name();
 

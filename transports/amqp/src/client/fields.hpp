@@ -37,6 +37,11 @@ inline field number_field(std::string_view name, std::int64_t value) {
   return {bytes_of(name), {AMQP_FIELD_KIND_I64, {.i64 = value}}};
 }
 
+/// A limit would drop messages. With none at all, 3.10 returns them to the back of a quorum queue.
+inline field no_delivery_limit() {
+  return number_field("x-delivery-limit", 1'000'000'000);
+}
+
 /// Names, routing keys and most properties.
 inline constexpr std::size_t longest_short_text = 255;
 

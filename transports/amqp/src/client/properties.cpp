@@ -49,7 +49,10 @@ std::string reply_destination(std::string_view address) {
   return name;
 }
 
-std::string text_of(const amqp_field_value_t& item) {
+std::string text_of(const amqp_field_value_t& item, int depth = 0) {
+  // One frame can nest deeper than a stack goes.
+  if (depth > 32)
+    return "...";
   const auto& value = item.value;
   std::vector<std::string> parts;
   switch (item.kind) {
@@ -87,12 +90,12 @@ std::string text_of(const amqp_field_value_t& item) {
   case AMQP_FIELD_KIND_ARRAY:
     parts.reserve(value.array.num_entries);
     for (int index = 0; index < value.array.num_entries; ++index)
-      parts.push_back(text_of(value.array.entries[index]));
+      parts.push_back(text_of(value.array.entries[index], depth + 1));
     return fmt::format("[{}]", fmt::join(parts, ", "));
   case AMQP_FIELD_KIND_TABLE:
     parts.reserve(value.table.num_entries);
     for (const auto& entry : fields_of(value.table))
-      parts.push_back(fmt::format("{}={}", view_of(entry.key), text_of(entry.value)));
+      parts.push_back(fmt::format("{}={}", view_of(entry.key), text_of(entry.value, depth + 1)));
     return fmt::format("{{{}}}", fmt::join(parts, ", "));
   default:
     return {};
@@ -242,7 +245,9 @@ arrival property_reader::read(const amqp_basic_properties_t& properties, std::st
       std::from_chars(digits.begin(), digits.end(), counted);
     }
     is_first = is_first || name == first_header;
-    is_probe = is_probe || name == probe_header;
+    is_probe = is_probe || (name == probe_header && body.empty());
+    if (name == prefix_header && value.kind == AMQP_FIELD_KIND_UTF8)
+      transports::take_packed_headers(view_of(value.value.bytes), body, envelope_);
   }
 
   if (needs_id_)

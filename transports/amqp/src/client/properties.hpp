@@ -16,6 +16,8 @@ inline constexpr std::string_view steering_prefix = "mailroom-amqp-";
 inline constexpr std::string_view first_header = "mailroom-amqp-first";
 /// On an empty message that only asks whether any queue is bound.
 inline constexpr std::string_view probe_header = "mailroom-amqp-probe";
+/// The size of the headers that stand packed at the start of the body, where no frame holds them.
+inline constexpr std::string_view prefix_header = "mailroom-amqp-prefix";
 
 /// The broker acts on these, or writes them.
 bool is_reserved_header(std::string_view name);
@@ -46,6 +48,7 @@ struct arrival {
   bool is_first = false;
   bool is_probe = false;
   std::int64_t counted = 0; // Earlier deliveries, which a quorum queue holds against its limit.
+  std::string key{};        // The routing key, of one that came by a get.
 };
 
 class property_reader {

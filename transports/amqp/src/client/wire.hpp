@@ -36,7 +36,9 @@ public:
        instant deadline);
   ~wire();
 
-  /// Every other call needs this.
+  std::size_t room_in_frame() const { return frame_size_ - 8; }
+
+  /// Every call below needs this.
   std::unique_lock<std::mutex> lock() { return std::unique_lock{mutex_}; }
 
   const std::string& name() const { return socket_.name(); }
@@ -45,7 +47,6 @@ public:
   bool is_blocked() const { return !blocked_by_.empty(); }
   /// Throws what it failed with.
   void check() const;
-  std::size_t room_in_frame() const { return frame_size_ - 8; }
 
   amqp_channel_t attach(frame_sink& sink);
   /// The number is free again once the broker has closed it too.

@@ -23,9 +23,10 @@ transports::page browser::next_page(std::int64_t from) {
       break;
     for (auto& next : arrivals) {
       // Its fresh copy is shown at the end of the walk.
-      if (next.counted >= most_deliveries &&
-          broker_.outlet().publish({"", queue_}, next.leased.body, next.leased.history) &&
-          broker_.outlet().confirms() == std::vector{fate::taken}) {
+      const bool is_worn = next.counted >= most_deliveries;
+      if (is_worn)
+        broker_.outlet().publish({"", queue_}, next.leased.body, next.leased.history);
+      if (is_worn && broker_.outlet().confirms() == std::vector{fate::taken}) {
         channel_->acknowledge(next.tag);
         replaced_before_.push_back(shown_);
       } else if (const auto position = shown_++; position >= from) {

@@ -29,6 +29,18 @@ feed::feed(client& broker, const layout& names, const transports::group_spec& gr
   channel_->limit_arrivals(names.most_bytes_ahead());
   if (temporary_ || queue_ != names.of(group.destination).queue)
     is_auto_delete_ = false;
+  else
+    due_keys_ = {queue_of(queue_, ""), group.destination};
+}
+
+/// Only a plain queue can be classic, and so be down. A feed ends with it, so the next one looks.
+/// It does so ever more seldom, since other listeners may be holding what it is looking for.
+void feed::recover() {
+  if (due_keys_.empty() || steady_now() < recover_at_)
+    return;
+  const auto pause = std::exchange(recovery_pause_, std::min<duration>(recovery_pause_ * 4, 6h));
+  recover_at_ = steady_now() + pause;
+  unless_refused(AMQP_NOT_FOUND, [this] { recover_due(broker_, queue_, due_keys_); });
 }
 
 /// The end of its last consumer would delete an auto-delete queue, with all that it holds.
@@ -148,20 +160,17 @@ void feed::publish_moves() {
     const target due{"", queue_of(queue_, "")};
     // If this throws, the channel goes, and no confirm of its own is taken for that of another.
     auto over = std::move(mover_);
-    std::vector<move> sent;
     for (const auto& next : moves_) {
       auto& [body, receipt, history] = at_or_after(next.tag)->leased;
-      if (next.wait > 0ms)
-        broker_.now_and_then(fmt::format("due {} {}", due.key, number_),
-                             [&] { bind_for_waits(broker_, queue_, due.key); });
-      if (next.wait > 0ms ? publish_later(broker_, *over, next.wait, due, body, history)
-                          : over->publish({"", queue_}, body, history))
-        sent.push_back(next);
-      else
-        put_off(*at_or_after(next.tag));
+      if (next.wait <= 0ms) {
+        over->publish({"", queue_}, body, history);
+        continue;
+      }
+      broker_.now_and_then(fmt::format("due {} {}", due.key, number_),
+                           [&] { bind_for_waits(broker_, queue_, due.key); });
+      publish_later(broker_, *over, next.wait, due, body, history);
     }
     mover_ = std::move(over);
-    moves_ = std::move(sent);
     moves_sent_ = moves_.size();
   }
 
@@ -330,6 +339,7 @@ std::vector<transports::leased_message> feed::hand_out() {
 }
 
 bool feed::tend(bool is_awaited) {
+  recover();
   const auto now = steady_now();
   const auto first_ahead = at_or_after(last_fetched_ + 1);
   const bool is_stale = first_ahead != entries_.end() && now - first_ahead->since > longest_ahead;

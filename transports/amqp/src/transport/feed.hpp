@@ -64,6 +64,7 @@ private:
   void move_later(entry& over, duration wait);
   void release(entry& over);
   bool must_keep_consumer();
+  void recover();
   void absorb();
   void await_deliveries();
   void consume(std::size_t prefetch);
@@ -89,6 +90,10 @@ private:
   std::size_t usual_size_ = 1;
   bool gives_back_ = false;
   std::optional<bool> is_auto_delete_; // Empty until it matters.
+
+  std::vector<std::string> due_keys_;
+  instant recover_at_{};
+  duration recovery_pause_ = std::chrono::seconds{1};
 
   std::unique_ptr<channel> mover_;
   std::vector<move> moves_;

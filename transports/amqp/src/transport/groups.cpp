@@ -59,12 +59,12 @@ void declare_at(client& broker, const layout& names, catalog& known, const place
     known.add(kind::group, destination, name);
   known.commit();
 
-  if (!readers.empty() && !broker.look(at.queue))
+  // A reader waits for a queue that is down.
+  if (!readers.empty() && !broker.look({&at.queue, 1}).front())
     start_plain_queue(broker, names, known, at);
-  hand_over(broker, names, known, at);
+  hand_over(broker, known, at);
   for (const auto& name : named) {
-    if (const auto queue = queue_of(destination, name); !broker.look(queue))
-      names.make_queue(broker, queue);
+    make_replicated_queue(broker, queue_of(destination, name));
     bind_group(broker, at, name);
   }
 }
@@ -187,12 +187,17 @@ std::vector<destination_status> inspect_groups(client& broker, const layout& nam
   std::vector<destination_status> existing;
   for (std::size_t index = 0; index < all.size(); ++index) {
     auto& status = all[index];
+    const auto queue_read_by = [&](const group_status& group) {
+      return figures[listed_queue(known, places[index], group.name)];
+    };
+    const auto size_of = [](const std::optional<queue_figures>& queue) {
+      return queue && queue->down ? std::nullopt : std::optional{queue ? queue->messages : 0};
+    };
+    std::erase_if(status.groups, std::not_fn(queue_read_by));
     for (auto& group : status.groups)
-      if (const auto& queue = figures[listed_queue(known, places[index], group.name)])
-        group.ready = queue->messages;
-    std::erase_if(status.groups, [](const group_status& group) { return !group.ready; });
+      group.ready = size_of(queue_read_by(group));
     const auto& plain = figures[places[index].queue];
-    status.kept = plain ? plain->messages : 0;
+    status.kept = size_of(plain);
     if (plain || !status.groups.empty())
       existing.push_back(std::move(status));
   }

@@ -108,7 +108,7 @@ void name_heirs(client& broker, catalog& known, const place& at,
     known.add(kind::heir, at.destination, name);
 }
 
-void hand_over(client& broker, const layout& names, catalog& known, const place& at) {
+void hand_over(client& broker, catalog& known, const place& at) {
   auto heirs = known.names(kind::heir, at.destination);
   const bool stays = heirs.erase(plain_heir) > 0;
   // What is to stay goes round through this, since a copy could not be taken up where it stopped.
@@ -122,7 +122,7 @@ void hand_over(client& broker, const layout& names, catalog& known, const place&
     if (stays)
       queues.push_back(aside);
     for (const auto& queue : queues)
-      names.make_queue(broker, queue);
+      make_replicated_queue(broker, queue);
 
     // Unbound queues get each message once and in order, so the second pass is for what was sent
     // during the first. What is sent in the last moment may come both ways.

@@ -20,6 +20,6 @@ void name_heirs(client& broker, catalog& known, const place& at,
                 const std::set<std::string>& new_groups, bool with_plain_reader);
 
 /// Makes the heirs' queues, fills them and binds them.
-void hand_over(client& broker, const layout& names, catalog& known, const place& at);
+void hand_over(client& broker, catalog& known, const place& at);
 
 } // namespace mailroom::amqp

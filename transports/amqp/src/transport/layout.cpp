@@ -2,8 +2,6 @@
 
 #include "transport/waits.hpp"
 
-#include <mailroom/detail/stable_hash.hpp>
-
 #include <fmt/format.h>
 
 namespace mailroom::amqp {
@@ -46,10 +44,10 @@ std::vector<setting> own_settings() {
                "is never."},
       {.name = std::string{queue_type_setting},
        .type = setting_type::choice,
-       .default_value = "default",
-       .choices = {"default", "quorum"},
-       .help = "Of the queues that mailroom makes: the virtual host's default, as Spring's are, or "
-               "replicated."},
+       .default_value = "auto",
+       .choices = {"auto", "default", "quorum"},
+       .help = "Of the plain queues and dead letters that mailroom makes: the virtual host's "
+               "default, as Spring's are, or replicated. `auto` is `quorum` with several hosts."},
       {.name = mapping("<name>", "exchange"),
        .help = "An existing exchange, to which sends go and named groups are bound."},
       {.name = mapping("<name>", "routing-key"),
@@ -57,14 +55,6 @@ std::vector<setting> own_settings() {
       {.name = mapping("<name>", "queue"),
        .help = "What a listener that names no group reads. Without it, the destination's name."},
   };
-}
-
-std::string queue_of(std::string_view owner, std::string_view part) {
-  auto name = fmt::format("{}@{}", owner, part);
-  if (name.size() <= longest_short_text)
-    return name;
-  return fmt::format("{}@{:016x}", name.substr(0, longest_short_text - 17),
-                     detail::stable_hash(name));
 }
 
 void check_not_reserved(std::string_view destination) {
@@ -75,8 +65,9 @@ void check_not_reserved(std::string_view destination) {
                                   destination)};
 }
 
-layout::layout(const settings& from)
-    : settings_{from}, quorum_{from.text(queue_type_setting) == "quorum"},
+layout::layout(const settings& from, bool has_several_hosts)
+    : settings_{from}, quorum_{from.text(queue_type_setting) == "quorum" ||
+                               (from.text(queue_type_setting) == "auto" && has_several_hosts)},
       lease_{from.time(lease_setting)},
       most_bytes_ahead_{
           static_cast<std::size_t>(from.integer("mailroom.messaging.max-in-flight-size"))} {
@@ -100,15 +91,11 @@ place layout::of(const std::string& destination) const {
   return found;
 }
 
-void layout::make_queue(client& broker, const std::string& name) const {
-  if (!quorum_)
-    return broker.declare_queue(name, {});
-  // A limit would drop messages. With none at all, 3.10 returns them to the back of the queue.
-  broker.declare_quorum_queue(name, {number_field("x-delivery-limit", 1'000'000'000)});
-}
-
 void layout::make_plain_queue(client& broker, const place& at) const {
-  make_queue(broker, at.queue);
+  if (quorum_)
+    make_replicated_queue(broker, at.queue);
+  else
+    broker.declare_queue(at.queue, {});
   if (at.mapped)
     broker.bind_queue(at.queue, *at.mapped);
   else
@@ -129,6 +116,10 @@ std::string layout::make_temporary_queue(client& broker,
     bind_for_waits(broker, name, group.destination);
   }
   return name;
+}
+
+void make_replicated_queue(client& broker, const std::string& name) {
+  broker.declare_quorum_queue(name, {no_delivery_limit()});
 }
 
 void bind_group(client& broker, const place& at, const std::string& group) {

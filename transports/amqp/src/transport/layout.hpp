@@ -19,9 +19,6 @@ inline constexpr std::string_view heartbeat_setting = "mailroom.amqp.heartbeat";
 
 std::vector<setting> own_settings();
 
-/// `owner@part`, which no destination can be named. One that is too long ends in a hash.
-std::string queue_of(std::string_view owner, std::string_view part);
-
 /// Throws usage_error.
 void check_not_reserved(std::string_view destination);
 
@@ -40,15 +37,16 @@ struct place {
 
 class layout {
 public:
-  explicit layout(const settings& from);
+  layout(const settings& from, bool has_several_hosts);
 
   place of(const std::string& destination) const;
   duration lease() const { return lease_; }
   std::size_t most_bytes_ahead() const { return most_bytes_ahead_; }
 
-  /// Each leaves a queue that exists as it is.
+  bool makes_quorum_queues() const { return quorum_; }
+
+  /// Leaves a queue that exists as it is.
   void make_plain_queue(client& broker, const place& at) const;
-  void make_queue(client& broker, const std::string& name) const;
   /// Returns its name. Each call keeps it for another lease.
   std::string make_temporary_queue(client& broker, const transports::group_spec& group) const;
 
@@ -58,6 +56,10 @@ private:
   duration lease_;
   std::size_t most_bytes_ahead_;
 };
+
+/// For every group. While the node of a classic queue is down, the broker routes past it, and
+/// confirms what the other groups have taken.
+void make_replicated_queue(client& broker, const std::string& name);
 
 /// Its queue then gets what is sent, and what falls due.
 void bind_group(client& broker, const place& at, const std::string& group);

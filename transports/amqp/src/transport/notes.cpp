@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 #include <sstream>
 
 namespace mailroom::amqp {
@@ -119,6 +120,7 @@ std::uint64_t notes::watch(std::span<transports::leased_message* const> redelive
             bool is_used = false;
             std::istringstream text{std::string{note.leased.body.payload()}};
             for (line next{}; text >> next.mark >> next.lapses >> next.deaths;) {
+              text.ignore(std::numeric_limits<std::streamsize>::max(), '\n');
               const auto [first, last] = histories.equal_range(next.mark);
               is_used = is_used || first != last;
               if (first == last)

@@ -30,6 +30,11 @@ target reply_target(const std::string& destination) {
   return {address.substr(0, slash), address.substr(slash + 1)};
 }
 
+const message& empty_probe() {
+  static const auto made = message_builder{""}.build({.id = "probe"});
+  return made;
+}
+
 std::string nothing_bound(const place& at) {
   return fmt::format("no queue is known to be bound to the exchange '{}' with the routing key "
                      "'{}'; bind one, start a listener, or name one in "
@@ -131,11 +136,11 @@ sender::route& sender::ordinary_route(const std::string& destination) {
     made.lanes[groups] = {at.group_source(), lane::state::unknown};
   made.lanes[watchers] = {{std::string{watchers_exchange}, destination}, lane::state::dormant};
   // Status counts dead letters also in a queue that someone else has made.
-  if (holds_dead_letters(destination))
-    unless_refused(AMQP_NOT_FOUND, [&] {
-      catalog known{broker_};
-      start_plain_queue(broker_, names_, known, at);
-    });
+  if (holds_dead_letters(destination) && !unless_refused(AMQP_NOT_FOUND, [&] {
+        catalog known{broker_};
+        start_plain_queue(broker_, names_, known, at);
+      }))
+    names_.make_plain_queue(broker_, at); // The catalog's node is down. A later sender lists it.
   return routes_.emplace(destination, std::move(made)).first->second;
 }
 
@@ -163,12 +168,23 @@ sender::route& sender::special_route(const message& outgoing, route::purpose pur
   return made;
 }
 
+/// While the catalog's node is down, a probe can still show that there are groups.
+bool sender::goes_past_catalog(const place& at) {
+  const std::array name{std::string{catalog_queue}};
+  if (at.mapped || holds_dead_letters(at.destination) ||
+      !broker_.look(name).front().value_or(queue_figures{}).down)
+    return false;
+  auto& over = broker_.outlet();
+  over.publish(at.group_source(), empty_probe(), {}, std::array{text_field(probe_header, "1")});
+  return over.confirms().back() == fate::taken;
+}
+
 /// Nothing is returned when a wait ends, so a queue must be in place before it begins.
 void sender::prepare_delay(parcel& delayed) {
   const auto& at = delayed.way->at;
   broker_.now_and_then("due " + at.destination, [&] {
     bool has_plain = broker_.look(at.queue).has_value();
-    if (!has_plain) {
+    if (!has_plain && !goes_past_catalog(at)) {
       catalog known{broker_};
       has_plain = holds_dead_letters(at.destination) ||
                   known.names(catalog::kind::group, at.destination).empty();
@@ -273,19 +289,43 @@ void sender::probe(parcel& first, std::size_t index) {
 }
 
 void sender::put(parcel& next, std::size_t index, bool is_empty) {
-  static const auto nothing = message_builder{""}.build({.id = "probe"});
   const auto& to = next.way->lanes[index].to;
   const auto mark = text_field(is_empty ? probe_header : first_header, "1");
   const std::span steering{&mark, is_empty || next.is_first ? 1U : 0U};
-  const bool fits = next.way->is == route::purpose::delayed
-                        ? publish_later(broker_, *outlet_, *next.body->due_at() - wall_now(), to,
-                                        *next.body, {}, steering)
-                        : outlet_->publish(to, is_empty ? nothing : *next.body, {}, steering);
-  if (fits)
-    posts_.push_back({&next, index, is_empty});
+  // Dead letters and replays are ours to read, and must go somewhere whatever their headers.
+  if (next.way->is != route::purpose::replay && !holds_dead_letters(next.way->at.destination) &&
+      !outlet_->has_room_for(*next.body))
+    return refuse(next, "the key and headers do not fit in one of RabbitMQ's frames; move data to "
+                        "the payload, or raise its frame_max");
+  if (next.way->is == route::purpose::delayed)
+    publish_later(broker_, *outlet_, *next.body->due_at() - wall_now(), to, *next.body, {},
+                  steering);
   else
-    refuse(next, "the key and headers do not fit in one of RabbitMQ's frames; move data to the "
-                 "payload, or raise its frame_max");
+    outlet_->publish(to, is_empty ? empty_probe() : *next.body, {}, steering);
+  posts_.push_back({&next, index, is_empty});
+}
+
+/// A classic queue whose node is down returns messages as a missing one does, while the groups
+/// beside it take them. Unbinding it from nothing fails only then, and otherwise logs no error.
+void sender::check_not_down(const std::string& queue) {
+  broker_.outlet().call(AMQP_QUEUE_UNBIND_METHOD,
+                        amqp_queue_unbind_t{.queue = bytes_of(queue),
+                                            .exchange = bytes_of(watchers_exchange),
+                                            .routing_key = bytes_of("@")});
+}
+
+/// What the broker said of a plain queue, before any send is confirmed on the strength of it.
+void sender::check_plain_lane(const route& way, fate found) {
+  const auto state = way.lanes[plain].is;
+  if (found == fate::unroutable && !way.at.mapped) {
+    const auto ask = [&] { check_not_down(way.at.queue); };
+    if (state == lane::state::dormant)
+      broker_.now_and_then("up " + way.at.queue, ask);
+    else
+      ask();
+  } else if (found == fate::taken && state != lane::state::live && names_.makes_quorum_queues()) {
+    broker_.secure_quorum_queue(way.at.queue);
+  }
 }
 
 /// False if some are to be tried again.
@@ -297,6 +337,8 @@ bool sender::take_fates() {
   for (const auto& [sent, index, is_empty] : posts_) {
     const auto found = *result++;
     auto& way = *sent->way;
+    if (way.is == route::purpose::ordinary && index == plain)
+      check_plain_lane(way, found);
     if (way.is == route::purpose::ordinary)
       way.lanes[index].is = found == fate::unroutable ? lane::state::dormant : lane::state::live;
     settled = settled && found != fate::declined;

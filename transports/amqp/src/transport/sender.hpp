@@ -53,11 +53,14 @@ private:
 
   route& ordinary_route(const std::string& destination);
   route& special_route(const message& outgoing, route::purpose purpose);
+  bool goes_past_catalog(const place& at);
   void prepare_delay(parcel& delayed);
   void send_segment(std::span<parcel> segment);
   void send_on_all_lanes(std::span<parcel> segment);
   void probe(parcel& first, std::size_t index);
   void put(parcel& next, std::size_t index, bool is_empty = false);
+  void check_not_down(const std::string& queue);
+  void check_plain_lane(const route& way, fate found);
   bool take_fates();
   void find_a_home(parcel& stray);
   void refuse(parcel& failed, std::string_view why);

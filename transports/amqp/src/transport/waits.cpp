@@ -13,7 +13,7 @@ constexpr std::int64_t step = 10; // Milliseconds.
 constexpr std::string_view due_exchange = "mailroom.due";
 
 // A wait queue keeps a message that it can pass to no queue, and a few of those would stop it. So
-// what was due in a queue that has been deleted goes here. That works only if queues are bound to
+// what was due in a queue that is deleted or down goes here. That works only if queues are bound to
 // `due_exchange` directly: an exchange in between counts as a route even if it leads nowhere.
 constexpr std::string_view sink = "mailroom.unrouted";
 constexpr duration kept_in_sink = std::chrono::days{7};
@@ -34,8 +34,9 @@ void make_due_exchange(client& broker) {
 
 void make_way_out(client& broker) {
   broker.declare_exchange(sink, "fanout");
-  broker.declare_quorum_queue(std::string{sink},
-                              {number_field("x-message-ttl", kept_in_sink.count())});
+  broker.declare_quorum_queue(
+      std::string{sink},
+      {number_field("x-message-ttl", kept_in_sink.count()), no_delivery_limit()});
   broker.bind_queue(sink, {std::string{sink}, ""});
   make_due_exchange(broker);
 }
@@ -73,7 +74,32 @@ void bind_for_waits(client& broker, std::string_view queue, const std::string& k
   broker.bind_queue(queue, {std::string{due_exchange}, key});
 }
 
-bool publish_later(client& broker, channel& over, duration wait, const target& then,
+void recover_due(client& broker, const std::string& queue, std::span<const std::string> keys) {
+  const auto stop_at = broker.deadline() - (broker.deadline() - steady_now()) / 2;
+  auto left = broker.look(std::string{sink}).value_or(queue_figures{}).messages;
+  if (left == 0)
+    return;
+  // Its end gives back those of other queues.
+  const auto source = broker.open(client::role::reading);
+  while (left > 0 && steady_now() < stop_at) {
+    auto page = source->get(sink, static_cast<std::size_t>(left));
+    left = page.empty() ? 0 : left - std::ssize(page);
+    std::erase_if(page,
+                  [&](const arrival& next) { return std::ranges::count(keys, next.key) == 0; });
+    if (page.empty())
+      continue;
+    const auto outlet = broker.open(client::role::writing);
+    for (const auto& next : page)
+      outlet->publish({"", queue}, next.leased.body, next.leased.history);
+    if (std::ranges::count(outlet->confirms(false), fate::taken) != std::ssize(page))
+      break;
+    for (const auto& next : page)
+      source->acknowledge(next.tag);
+  }
+  source->catch_up();
+}
+
+void publish_later(client& broker, channel& over, duration wait, const target& then,
                    const record& body, const transports::history& past,
                    std::span<const field> steering) {
   const auto rounded =
@@ -97,7 +123,7 @@ bool publish_later(client& broker, channel& over, duration wait, const target& t
       broker.bind_exchange(then.exchange, {exchange_of(0), ""}, {&named, 1});
     });
   }
-  return over.publish({exchange_of(top), then.key}, body, past, headers);
+  over.publish({exchange_of(top), then.key}, body, past, headers);
 }
 
 } // namespace mailroom::amqp

@@ -13,8 +13,11 @@ inline constexpr duration longest_wait{99'999'999'990};
 /// The queue then gets what has waited under this key and no exchange.
 void bind_for_waits(client& broker, std::string_view queue, const std::string& key);
 
-/// Publishes a message that reaches `then` after the wait. Returns as channel::publish does.
-bool publish_later(client& broker, channel& over, duration wait, const target& then,
+/// Hands the queue what fell due under these keys while it was down. It may leave some.
+void recover_due(client& broker, const std::string& queue, std::span<const std::string> keys);
+
+/// Publishes a message that reaches `then` after the wait.
+void publish_later(client& broker, channel& over, duration wait, const target& then,
                    const record& body, const transports::history& past,
                    std::span<const field> steering = {});
 

@@ -7,15 +7,29 @@
 namespace mailroom::cloud {
 namespace {
 
+constexpr int few_rounds = 20;
+
 struct batch {
   std::vector<entry*> members;
   std::size_t bytes = 0;
   bool closed = false;
 };
 
+/// A batch that fails entry by entry can let a lane's later entries pass one. So each gets a round
+/// of its own, unless that would take long.
+bool has_time_for_one_a_lane(const std::vector<entry*>& pending, duration round_trip, instant by) {
+  std::map<std::pair<std::string_view, std::string_view>, std::int64_t> sizes;
+  std::int64_t longest = 0;
+  for (const auto* next : pending)
+    if (!next->lane.empty())
+      longest = std::max(longest, ++sizes[{next->target, next->lane}]);
+  const auto spare = (by - steady_now()) / 4;
+  return longest <= few_rounds && longest * round_trip <= spare;
+}
+
 /// The batches that can be under way together: no lane is in two of them.
 std::vector<batch> next_round(const std::vector<entry*>& pending, const batch_rules& rules,
-                              const std::set<const entry*>& suspects) {
+                              const std::set<const entry*>& suspects, bool one_a_lane) {
   using place = std::pair<std::string_view, std::string_view>;
   std::vector<batch> round;
   std::map<place, std::size_t> open;
@@ -31,7 +45,7 @@ std::vector<batch> next_round(const std::vector<entry*>& pending, const batch_ru
     std::size_t chosen = round.size();
     if (const auto known = lanes.find(lane); known != lanes.end()) {
       auto& index = known->second;
-      if (!index || !fits(*index)) {
+      if (!index || one_a_lane || !fits(*index)) {
         index.reset();
         continue;
       }
@@ -62,8 +76,9 @@ void send_in_batches(gateway& to, std::span<entry> entries, const batch_rules& r
     pending.push_back(&next);
 
   std::set<const entry*> suspects;
+  const bool one_a_lane = rules.read && has_time_for_one_a_lane(pending, to.round_trip(), by);
   for (int failures = 0; !pending.empty();) {
-    const auto round = next_round(pending, rules, suspects);
+    const auto round = next_round(pending, rules, suspects, one_a_lane);
     std::vector<call> calls;
     calls.reserve(round.size());
     for (const auto& next : round)

@@ -2,8 +2,6 @@
 
 #include "cloud/text.hpp"
 
-#include <mailroom/detail/varint.hpp>
-
 #include <algorithm>
 
 namespace mailroom::cloud {
@@ -17,11 +15,6 @@ bool is_wire_attribute(std::string_view name) {
          name == shared_attribute;
 }
 
-void unpack(std::string_view packed, transports::envelope_reader& into) {
-  while (const auto name = detail::take_sized(packed))
-    into.add_header(*name, detail::take_sized(packed).value_or(""));
-}
-
 } // namespace
 
 wire_head head_of(const outgoing& sent, const wire_rules& rules) {
@@ -32,8 +25,7 @@ wire_head head_of(const outgoing& sent, const wire_rules& rules) {
                                                                      : made_up_lane + digest(key);
 
   const auto pack = [&](std::string_view name, std::string_view value) {
-    detail::put_sized(head.packed, name);
-    detail::put_sized(head.packed, value);
+    transports::pack_header(head.packed, name, value);
   };
   std::size_t bytes = 0;
   const auto add = [&](std::string_view name, std::string_view value) {
@@ -76,23 +68,24 @@ parcel read_parcel(transports::envelope_reader& reader, const attributes& head,
       into = std::move(*bytes);
     return bytes.has_value();
   };
-  for (const auto& [name, value] : head) {
-    if (name == shared_attribute) {
-      shared = true;
-    } else if (name == packed_attribute && decode(value, packed)) {
-      unpack(packed, reader);
-    } else if (name == prefix_attribute) {
-      const auto prefix = native.payload.substr(0, static_cast<std::size_t>(number_in(value)));
-      native.payload.remove_prefix(prefix.size());
-      unpack(prefix, reader);
-    } else if (name == body_attribute && value == "empty") {
-      native.payload = {};
-    } else if (name == body_attribute && decode(native.payload, decoded)) {
-      native.payload = decoded;
-    } else {
+  // False for any other attribute, and for one of these that makes no sense, which is then shown.
+  const auto obey = [&](std::string_view name, std::string_view value) {
+    if (name == shared_attribute)
+      return shared = true;
+    if (name == packed_attribute)
+      return decode(value, packed) && transports::unpack_headers(packed, reader);
+    if (name == prefix_attribute)
+      return transports::take_packed_headers(value, native.payload, reader);
+    if (name != body_attribute ||
+        !(value == "base64" ? decode(native.payload, decoded)
+                            : value == "empty" && native.payload == empty_body))
+      return false;
+    native.payload = decoded;
+    return true;
+  };
+  for (const auto& [name, value] : head)
+    if (!obey(name, value))
       reader.add_header(name, value);
-    }
-  }
   auto read = reader.finish(native);
   return {std::move(read.body), read.history, shared, std::string{lane}, std::string{native.id}};
 }

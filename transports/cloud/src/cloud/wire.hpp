@@ -15,6 +15,7 @@ inline constexpr std::string_view packed_attribute = "mailroom-headers";
 inline constexpr std::string_view prefix_attribute = "mailroom-prefix";
 /// `base64` or `empty`, for a payload that the service would not take as it is.
 inline constexpr std::string_view body_attribute = "mailroom-body";
+inline constexpr std::string_view empty_body = "-";
 /// Says that the groups have got the message, so it need not be held for them. A filter of Pub/Sub
 /// names it, where a hyphen would need quotes.
 inline constexpr std::string_view shared_attribute = "mailroom_shared";

@@ -117,13 +117,13 @@ metadata describe(client& by, const std::string& topic) {
   return metadata{found};
 }
 
-void create_topic(client& by, const std::string& topic, int partitions, int brokers,
-                  properties config) {
+void create_topic(client& by, const std::string& topic, int partitions, const properties& given,
+                  int replicas) {
   const auto& wanted = by.settings();
   if (!wanted.creates_topics)
     throw request_refused{fmt::format("'{}' has no topic '{}', and {} is false; create the topic",
                                       wanted.address().redacted, topic, create_setting)};
-  const int replicas = wanted.replicas > 0 ? wanted.replicas : std::min(brokers, 3);
+  auto config = given;
   if (replicas >= 3)
     config.emplace("min.insync.replicas", "2");
   config.emplace("max.message.bytes", std::to_string(wanted.largest_record));
@@ -137,16 +137,12 @@ void create_topic(client& by, const std::string& topic, int partitions, int brok
     rd_kafka_NewTopic_set_config(made, name.c_str(), value.c_str());
   const auto answer =
       requests{by}.send<rd_kafka_CreateTopics, rd_kafka_NewTopic_destroy>(made).answer();
-  if (const auto [error, text] = read_topic(answer, rd_kafka_CreateTopics_result_topics);
-      error != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
+  const auto [error, text] = read_topic(answer, rd_kafka_CreateTopics_result_topics);
+  // Only a refusal tells the size of the cluster: its metadata leaves out the nodes that are down.
+  if (error == RD_KAFKA_RESP_ERR_INVALID_REPLICATION_FACTOR && wanted.replicas == 0 && replicas > 1)
+    create_topic(by, topic, partitions, given, replicas - 1);
+  else if (error != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
     by.check(error, doing, text);
-}
-
-int partitions_in(client& by, const metadata& found) {
-  const auto& topic = found->topics[0];
-  if (!is_settling(topic.err))
-    by.check(topic.err, fmt::format("use the topic '{}'", topic.topic));
-  return topic.partition_cnt;
 }
 
 } // namespace
@@ -176,7 +172,11 @@ commits commits_in(client& by, const rd_kafka_topic_partition_list_t* list) {
 }
 
 int count_partitions(client& by, const std::string& topic) {
-  return partitions_in(by, describe(by, topic));
+  const auto all = describe(by, topic);
+  const auto& found = all->topics[0];
+  if (!is_settling(found.err))
+    by.check(found.err, fmt::format("use the topic '{}'", topic));
+  return found.partition_cnt;
 }
 
 topic_sizes list_topics(client& by) {
@@ -188,11 +188,11 @@ topic_sizes list_topics(client& by) {
   return all;
 }
 
-int ensure_topic(client& by, const std::string& topic, int partitions, properties config) {
-  const auto found = describe(by, topic);
-  if (const auto count = partitions_in(by, found); count > 0)
+int ensure_topic(client& by, const std::string& topic, int partitions, const properties& config) {
+  if (const auto count = count_partitions(by, topic); count > 0)
     return count;
-  create_topic(by, topic, partitions, found->broker_cnt, std::move(config));
+  const int replicas = by.settings().replicas;
+  create_topic(by, topic, partitions, config, replicas > 0 ? replicas : 3);
   for (;; rest(by)) {
     if (const auto count = count_partitions(by, topic); count > 0) {
       ends_of(by, {{topic, count}});
@@ -233,11 +233,18 @@ std::optional<std::size_t> record_limit(client& by, const std::string& topic) {
 }
 
 offsets offsets_at(client& by, const topic_sizes& topics, timestamp time) {
+  // Before the search, or a record that came between the two would be skipped.
+  auto ends = time > timestamp{} && time < timestamp::max() ? ends_of(by, topics) : offsets{};
+  auto found = search_offsets(by, topics, time);
+  found.merge(ends);
+  return found;
+}
+
+offsets search_offsets(client& by, const topic_sizes& topics, timestamp time) {
   const auto asked = time == timestamp::max() ? RD_KAFKA_OFFSET_END
                      : time <= timestamp{}    ? RD_KAFKA_OFFSET_BEGINNING
                                               : time.time_since_epoch().count();
-  // Before the search, or a record that came between the two would be skipped.
-  auto found = asked > 0 ? ends_of(by, topics) : offsets{};
+  offsets found;
   for (auto left = topics; !left.empty(); rest(by)) {
     commits wanted;
     for (const auto& [topic, count] : left)

@@ -36,13 +36,16 @@ commits commits_in(client& by, const rd_kafka_topic_partition_list_t* list);
 int count_partitions(client& by, const std::string& topic);
 topic_sizes list_topics(client& by);
 /// Returns its number of partitions, once they all have leaders. Zero asks for the default number.
-int ensure_topic(client& by, const std::string& topic, int partitions, properties config = {});
+int ensure_topic(client& by, const std::string& topic, int partitions,
+                 const properties& config = {});
 void delete_topic(client& by, const std::string& topic);
 /// Empty if we may not know.
 std::optional<std::size_t> record_limit(client& by, const std::string& topic);
 
 /// Of each partition, the first offset at or after a time. The extremes give its start and end.
 offsets offsets_at(client& by, const topic_sizes& topics, timestamp time);
+/// The same, less the partitions that have no record so late.
+offsets search_offsets(client& by, const topic_sizes& topics, timestamp time);
 inline offsets starts_of(client& by, const topic_sizes& topics) {
   return offsets_at(by, topics, timestamp::min());
 }

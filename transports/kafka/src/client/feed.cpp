@@ -1,6 +1,10 @@
 #include "client/feed.hpp"
 
+#include <mailroom/detail/damage.hpp>
+
 #include <fmt/format.h>
+
+#include <cstring>
 
 namespace mailroom::kafka {
 namespace {
@@ -8,6 +12,11 @@ namespace {
 std::string_view bytes_at(const void* start, std::size_t size) {
   return start == nullptr ? std::string_view{""}
                           : std::string_view{static_cast<const char*>(start), size};
+}
+
+bool fails_checksum(const rd_kafka_message_t& read) {
+  return read.err == RD_KAFKA_RESP_ERR__BAD_MSG && read.offset >= 0 &&
+         std::strstr(rd_kafka_message_errstr(&read), "CRC") != nullptr;
 }
 
 } // namespace
@@ -87,6 +96,8 @@ void feed::take(const rd_kafka_message_t& read) {
     taken_.push_back({arrival::kind::end, read.partition, read.offset});
   } else if (read.err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) {
     taken_.push_back({arrival::kind::out_of_range, read.partition});
+  } else if (fails_checksum(read)) {
+    taken_.push_back({arrival::kind::record, read.partition, read.offset, {}, stand_in_for(read)});
   } else if (read.err != RD_KAFKA_RESP_ERR_NO_ERROR) {
     client_.set_deadline(instant::max());
     client_.check(read.err, fmt::format("read the topic '{}'", name_),
@@ -96,6 +107,18 @@ void feed::take(const rd_kafka_message_t& read) {
     taken_.push_back(
         {arrival::kind::record, read.partition, read.offset, stored_at, convert(read, stored_at)});
   }
+}
+
+/// librdkafka gives nothing of such a batch, so its dead letter can only say where it lies.
+transports::leased_message feed::stand_in_for(const rd_kafka_message_t& failure) {
+  header_map marks;
+  detail::mark_damaged(marks,
+                       fmt::format("the batch at offset {} of partition {} of '{}' fails its "
+                                   "checksum; recover its records from another replica",
+                                   failure.offset, failure.partition, name_));
+  for (const auto& [name, value] : marks)
+    reader_.add_header(name, value);
+  return reader_.finish({.id = fmt::format("{}:{}:{}", name_, failure.partition, failure.offset)});
 }
 
 transports::leased_message feed::convert(const rd_kafka_message_t& from, timestamp stored_at) {

@@ -44,6 +44,7 @@ public:
 private:
   void take_queue(int wait_ms);
   void take(const rd_kafka_message_t& read);
+  transports::leased_message stand_in_for(const rd_kafka_message_t& failure);
   transports::leased_message convert(const rd_kafka_message_t& from, timestamp stored_at);
 
   client client_;

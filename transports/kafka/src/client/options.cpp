@@ -211,6 +211,7 @@ options::options(const url& address, const settings& from)
                {"retry.backoff.ms", "20"},
                {"message.max.bytes", std::to_string(largest_record + 1024)}};
   consumer_ = {{"isolation.level", "read_committed"},
+               {"check.crcs", "true"},
                {"max.poll.interval.ms", "300000"},
                {"queued.min.messages", "8192"},
                {"queued.max.messages.kbytes", "2048"},

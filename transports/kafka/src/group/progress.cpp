@@ -65,7 +65,8 @@ std::int64_t number_of(timestamp time) {
 progress progress::read(std::int64_t committed, std::string_view metadata) {
   if (!metadata.starts_with(version))
     return progress{committed};
-  number_reader in{metadata.substr(version.size())};
+  // The rest is room for later releases.
+  number_reader in{metadata.substr(0, metadata.find(';')).substr(version.size())};
   progress found{in.next()};
   const auto flags = in.next();
   found.owned = (flags & owned_flag) != 0;

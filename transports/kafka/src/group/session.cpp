@@ -112,6 +112,8 @@ instant session::step() {
   }
   if (now >= tidy_at_)
     tidy_up();
+  if (now >= landmarks_at_ + (landmarks_.lacks_some() ? 1s : 5s))
+    check_landmarks();
   if (!committing_)
     next = std::min(next, desk_.commit_at());
   return has_more ? now : std::min(next, beat_at_);
@@ -191,6 +193,7 @@ void session::hand_over() {
                           "member may now run too; raise mailroom.messaging.kafka.hand-over",
                           wanted_.group.destination, wanted_.group.name,
                           format_duration(options_.hand_over)));
+  check_landmarks();
   start_commit(true);
 }
 
@@ -210,6 +213,7 @@ void session::finish() {
   if (!is_assigned_)
     return;
   store_retries();
+  check_landmarks();
   const auto deadline = steady_now() + std::min(options_.timeout, longest_last_commit);
   for (bool is_sent = false; is_assigned_ && steady_now() < deadline;) {
     if (!committing_ && !std::exchange(is_sent, true))
@@ -251,10 +255,12 @@ bool session::pull(bool is_retry) {
   const position_set* removed = nullptr;
   if (removals_ && !is_retry && std::ranges::count(arrived_, arrival::kind::record, &arrival::is))
     removed = &removals_->refresh(admin(), steady_now() + options_.timeout);
-  for (auto& read : arrived_)
-    if (read.content && (!read.content->body.is_for(wanted_.group.name) ||
-                         (removed && removed->contains(position_of(read.partition, read.offset)))))
+  for (auto& read : arrived_) {
+    if (read.content && removed && removed->contains(position_of(read.partition, read.offset)))
       read = {arrival::kind::end, read.partition, read.offset + 1};
+    if (group_ && !is_retry && (read.content || read.offset > 0))
+      landmarks_.want(read.partition);
+  }
   desk_.add(is_retry, arrived_);
   has_read_ = has_read_ || (!is_retry && !arrived_.empty());
   if (next && next->is == arrival::kind::out_of_range &&
@@ -270,15 +276,37 @@ void session::mend_position(slot which) {
   const auto name = fmt::format("{}/{}", wanted_.group.destination, wanted_.group.name);
   // Then it was past the end, even if the log has grown back since.
   if (desk_.position(which) >= start) {
-    log::warn(fmt::format("{}: partition {} of '{}' has shrunk, so it is read again from its start",
-                          name, id.number, id.topic));
-    desk_.adopt(which, new_window(which, progress{start}, 0, 1), {});
+    if (!which.is_retry)
+      landmarks_.drop(which.partition);
+    read_again(which, start);
     // Dead letters and retries are cut off by mailroom, once they are no longer needed.
   } else if (const auto lost = desk_.cut_to(which, start, !removals_ && !which.is_retry)) {
     log::error(fmt::format("{}: Kafka dropped {} records of partition {} before the group had "
                            "finished them; raise the topic's retention, or read sooner",
                            name, lost, id.number));
   }
+}
+
+void session::read_again(slot which, std::int64_t start) {
+  log::warn(fmt::format("{}/{}: partition {} of '{}' has shrunk or been made anew, so it is read "
+                        "again from its start",
+                        wanted_.group.destination, wanted_.group.name, which.partition,
+                        id_of(which).topic));
+  desk_.adopt(which, new_window(which, progress{start}, 0, 1), {});
+}
+
+/// A topic that was made anew, and has grown past our place, gives no other sign of it.
+void session::check_landmarks() try {
+  if (!group_ || landmarks_.is_empty())
+    return;
+  landmarks_at_ = steady_now();
+  // Commits wait meanwhile, and a partition may have no leader.
+  group_->set_deadline(steady_now() + std::min<duration>(options_.timeout, 500ms));
+  for (const int partition : landmarks_.check(*group_))
+    if (const slot which{false, partition}; desk_.has(which))
+      read_again(which, 0);
+} catch (const unavailable& cause) {
+  log::debug(cause.what()); // There will be a next time.
 }
 
 void session::store_retries() {

@@ -2,6 +2,7 @@
 
 #include "client/producer.hpp"
 #include "group/desk.hpp"
+#include "group/landmarks.hpp"
 #include "shelf.hpp"
 
 namespace mailroom::kafka {
@@ -41,6 +42,8 @@ private:
 
   bool pull(bool is_retry);
   void mend_position(slot which);
+  void read_again(slot which, std::int64_t start);
+  void check_landmarks();
   void store_retries();
   void commit_if_due();
   void start_commit(bool is_last);
@@ -63,6 +66,8 @@ private:
   std::optional<producer::outlet> outlet_;
   std::optional<removals> removals_;
   std::vector<arrival> arrived_;
+  landmarks landmarks_{topic_};
+  instant landmarks_at_{}; // When they were last checked.
 
   bool is_assigned_ = false;
   bool owes_answer_ = false; // To a rebalance.
