@@ -3,13 +3,14 @@
 
 # What a program that links mailroom needs. cmake/install.cmake makes these the .deb's Depends.
 library_packages=(g++ cmake libcaf-dev libboost1.81-dev libboost-json1.81-dev libboost-url1.81-dev
-  libsqlite3-dev libfmt-dev libspdlog-dev libyaml-cpp-dev libzstd-dev libcctz-dev tzdata)
+  libsqlite3-dev libfmt-dev libspdlog-dev libyaml-cpp-dev libzstd-dev libcctz-dev tzdata libssl-dev
+  prometheus-cpp-dev)
 # What the server back ends need besides. These are the .deb's Suggests.
-client_packages=(libhiredis-dev libssl-dev libpq-dev libmariadb-dev librabbitmq-dev librdkafka-dev
+client_packages=(libhiredis-dev libpq-dev libmariadb-dev librabbitmq-dev librdkafka-dev
   libcurl4-openssl-dev)
-build_packages=("${library_packages[@]}" ninja-build ccache libcli11-dev)
+build_packages=("${library_packages[@]}" ninja-build ccache libcli11-dev libjs-chart.js)
 test_packages=(catch2 librapidcheck-dev libsqlitecpp-dev openssl libcpp-httplib-dev pkgconf
-  curl python3 nodejs)
+  curl python3 nodejs chromium chromium-driver python3-selenium faketime)
 lint_packages=(clang-format-16 clang-tidy-16 shellcheck lua-check git jq)
 deb_packages=(dpkg-dev file)
 
