@@ -112,6 +112,7 @@ bool app::forget(std::string_view destination, std::string_view group) {
   detail::open_transaction::refuse_inside(*runtime_, "forget");
   const auto from = runtime_->checks.destination(destination);
   const auto name = runtime_->checks.group(group);
+  runtime_->await_declarations();
   bool existed = false;
   runtime_->admin.call(
       [&](transports::connection& broker) { existed = broker.forget(from, name); });

@@ -55,6 +55,7 @@ public:
   /// A listener that runs at once, whether or not the app has started, and until it is stopped by
   /// itself. Its caller declares its group.
   void add_own_listener(std::shared_ptr<dispatcher> work, std::function<void(handling&)> handler);
+  void await_declarations() { const std::lock_guard turn{roster_.declaring}; }
   void start();
   /// Begins to drain, and gives handlers this long at most.
   void request_stop(duration within);

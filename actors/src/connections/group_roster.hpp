@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <shared_mutex>
 
 namespace mailroom::detail {
 
@@ -12,6 +13,10 @@ namespace mailroom::detail {
 /// the first had finished could be dropped before the last existed.
 class group_roster {
 public:
+  /// Held while groups that were read from here are being declared. One of them may belong to a
+  /// listener that has just stopped, and would come back if it were forgotten meanwhile.
+  mutable std::shared_mutex declaring;
+
   using member = std::shared_ptr<const transports::subscription>;
 
   struct entry {

@@ -174,6 +174,7 @@ private:
   }
 
   void declare(transports::consumer& broker) {
+    const std::shared_lock declaring{setup_.roster->declaring};
     const auto additions = setup_.roster->additions();
     const bool renewal_due = steady_now() >= redeclare_at_;
     if (declared_additions_ == additions && !renewal_due)
