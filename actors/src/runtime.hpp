@@ -55,12 +55,13 @@ public:
   /// A listener that runs at once, whether or not the app has started, and until it is stopped by
   /// itself. Its caller declares its group.
   void add_own_listener(std::shared_ptr<dispatcher> work, std::function<void(handling&)> handler);
-  void await_declarations() { const std::lock_guard turn{roster_.declaring}; }
   void start();
   /// Begins to drain, and gives handlers this long at most.
   void request_stop(duration within);
   bool stop_requested() const { return stop_requested_; }
   bool drained_by(instant deadline);
+  /// Until then, the group of a listener that has just stopped could be declared once more.
+  void await_declarations() { const std::lock_guard turn{roster_.declaring}; }
   void stop();
   /// Ends every actor. False if one is stuck, and so may still use this object.
   bool close();
