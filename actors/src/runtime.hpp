@@ -81,6 +81,8 @@ public:
                            : app_phase::starting;
   }
   bool drained_by(instant deadline);
+  /// Until then, the group of a listener that has just stopped could be declared once more.
+  void await_declarations() { const std::lock_guard turn{roster_.declaring}; }
   void stop();
   /// Ends every actor. False if one is stuck, and so may still use this object.
   bool close();
