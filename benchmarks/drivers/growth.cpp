@@ -47,6 +47,7 @@ public:
       count_.wait(now);
   }
 
+  bool empty() const { return count_ == 0; }
   void await_all() { await(seen_.size()); }
 
 private:
@@ -130,7 +131,7 @@ void many_keys(mailroom::app& app, std::size_t keys, bool ordered) {
 void many_retries(mailroom::app& app, std::size_t count, bool ordered) {
   const auto total = ordered ? 2 * count : count;
   // Long enough for the phases in between.
-  const auto wait = std::chrono::ceil<mailroom::duration>(15s + count * (ordered ? 450us : 75us));
+  const auto wait = std::chrono::ceil<mailroom::duration>(15s + count * (ordered ? 600us : 120us));
   arrivals failed{count};
   arrivals handled{total};
   arrivals fresh{fresh_messages};
@@ -152,6 +153,9 @@ void many_retries(mailroom::app& app, std::size_t count, bool ordered) {
   send_fresh(app, total, fresh);
   ask_status(app);
   stay_idle();
+  if (!handled.empty())
+    throw std::runtime_error{"the retries fell due before the phases beside them had ended; use a "
+                             "quieter machine, or --divide"};
   handled.await_all();
   app.stop();
   ends("return");
