@@ -36,7 +36,7 @@ TEST_CASE_METHOD(sandbox, "write RabbitMQ's fixture, on an empty broker", "[.fix
   wire::write_sample(*this);
   foreigner other;
   wire::dump messages;
-  for (const auto& queue : {std::string{"mailroom.wait.2000ms"}, std::string{"mailroom.catalog"},
+  for (const auto& queue : {std::string{"mailroom.wait.3000ms"}, std::string{"mailroom.catalog"},
                             orders, orders + "@shipping", orders + ".dlq"}) {
     for (int left = other.count(queue).value_or(0); left > 0; --left) {
       const auto got = other.take(queue);

@@ -187,7 +187,7 @@ class Case(unittest.TestCase):
     def check_sample(self) -> None:
         self.orders = "fixture"
         (letter,) = self.dead_letters().values()
-        self.assertEqual((letter["id"], letter["group"]), ("1", "shipping"))
+        self.assertEqual((letter["id"], letter["headers"]["mailroom-group"]), ("1", "shipping"))
         self.mailroom("dlq", "replay", self.orders)
         expected = [
             ("1", 1, "ada", "dead", {"trace": "t1"}),
@@ -237,10 +237,10 @@ class Case(unittest.TestCase):
             self.assertCountEqual(said, [f"{text} {n}\n" for text in readable for n in (1, 2)])
             while len(letters := self.dead_letters()) < len(readable | unreadable):
                 self.assertIsNone(worker.poll())
-        self.assertRegex(letters["later"]["error"], "version.*upgrade")
-        self.assertRegex(letters["no-frame"]["error"], "damaged")
+        self.assertRegex(letters["later"]["headers"]["mailroom-error"], "version.*upgrade")
+        self.assertRegex(letters["no-frame"]["headers"]["mailroom-error"], "damaged")
         for payload, attributes in (whole | {"later": later}).items():
-            self.assertEqual(letters[payload]["headers"], attributes)
+            self.assertLessEqual(attributes.items(), letters[payload]["headers"].items())
 
     def check_no_room_for_a_dead_letter(self) -> None:
         """Another client has sent a message of the largest size. It holds up no other."""

@@ -41,9 +41,14 @@ feed::~feed() {
 
 void feed::start(int partition, std::int64_t offset) {
   stop(partition);
+  fetch_from(partition, offset);
+  started_.insert(partition);
+}
+
+void feed::fetch_from(int partition, std::int64_t offset) {
   if (rd_kafka_consume_start_queue(topic_.get(), partition, offset, queue_.get()) != 0)
     client_.check(rd_kafka_last_error(), fmt::format("read the topic '{}'", name_));
-  started_.insert(partition);
+  fetched_from_[partition] = offset;
 }
 
 void feed::stop(int partition) {
@@ -86,18 +91,29 @@ void feed::take_queue(int wait_ms) {
     client_.wake_fetchers();
   if (failure_)
     std::rethrow_exception(failure_);
+  // librdkafka neither gets past a damaged batch nor says where it ends, so each offset is tried.
+  for (const auto& [partition, offset] : std::exchange(damaged_at_, {})) {
+    rd_kafka_consume_stop(topic_.get(), partition);
+    fetch_from(partition, std::max(offset, fetched_from_[partition]) + 1);
+    client_.wake_fetchers();
+  }
 }
 
 void feed::take(const rd_kafka_message_t& read) {
   queue_share_ += share_a_record_ + share_a_byte_ * static_cast<double>(read.len);
   if (queue_share_ > 0.5 && !std::exchange(has_woken_, true))
     client_.wake_fetchers();
+  if (damaged_at_.contains(read.partition))
+    return;
   if (read.err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
     taken_.push_back({arrival::kind::end, read.partition, read.offset});
   } else if (read.err == RD_KAFKA_RESP_ERR__AUTO_OFFSET_RESET) {
     taken_.push_back({arrival::kind::out_of_range, read.partition});
   } else if (fails_checksum(read)) {
-    taken_.push_back({arrival::kind::record, read.partition, read.offset, {}, stand_in_for(read)});
+    damaged_at_[read.partition] = read.offset;
+    if (read.offset >= fetched_from_[read.partition])
+      taken_.push_back(
+          {arrival::kind::record, read.partition, read.offset, {}, stand_in_for(read)});
   } else if (read.err != RD_KAFKA_RESP_ERR_NO_ERROR) {
     client_.set_deadline(instant::max());
     client_.check(read.err, fmt::format("read the topic '{}'", name_),

@@ -42,6 +42,7 @@ public:
   arrival* next(int wait_ms = 0);
 
 private:
+  void fetch_from(int partition, std::int64_t offset);
   void take_queue(int wait_ms);
   void take(const rd_kafka_message_t& read);
   transports::leased_message stand_in_for(const rd_kafka_message_t& failure);
@@ -54,6 +55,8 @@ private:
   std::function<void()> stirred_;
   transports::envelope_reader reader_;
   std::set<int> started_;
+  std::map<int, std::int64_t> fetched_from_;
+  std::map<int, std::int64_t> damaged_at_; // In the present take, of which the rest is void.
   std::string foreign_id_;
   std::vector<arrival> taken_;
   std::size_t given_ = 0;
