@@ -134,6 +134,21 @@ class PubSub(Case):
         self.mailroom("send", self.orders, "y")
         self.assertEqual([got["payload"] for got in self.take(2, "later")], ["x", "y"])
 
+    def test_many_listeners_on_a_slow_service_do_not_share_one_timeout(self) -> None:
+        groups = [f"g{number}" for number in range(12)]
+        for name in groups:
+            self.mailroom("declare", self.orders, f"--group={name}")
+        self.mailroom("send", self.orders, "x")
+        self.through(lambda asked: time.sleep(0.9) if asked.action == "modifyAckDeadline" else None)
+        self.env["MAILROOM_MESSAGING_TIMEOUT"] = "7s"
+        parts = {name: {"listen": self.orders, "command": ["echo", name]} for name in groups}
+        with self.running("run", self.file("t.yaml", json.dumps({"components": parts}))) as run:
+            assert run.stdout and run.stderr
+            said = [run.stdout.readline().decode().strip() for _ in groups]
+            run.kill()
+            self.assertNotIn(b"subscriptions.consume", run.stderr.read())
+        self.assertCountEqual(said, groups)
+
     def test_foreign_and_corrupt_entries(self) -> None:
         self.mailroom("declare", self.orders)
         self.check_foreign_entries(lambda text, named: publish_raw(self.orders, text, named))

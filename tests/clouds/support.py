@@ -146,7 +146,9 @@ class Case(unittest.TestCase):
         command = [os.environ["PROGRAM_UNDER_TEST"], *args]
         pipe = subprocess.PIPE
         env = self.env | {"MAILROOM_LOG_LEVEL": "error"}
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=env, bufsize=0) as process:
+        with subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, bufsize=0
+        ) as process:
             timer = threading.Timer(DEADLINE, process.kill)
             timer.start()
             try:

@@ -198,7 +198,11 @@ public:
   exchange(std::span<const transports::exchange_request* const> batch) override {
     std::vector<std::shared_ptr<reader>> readers;
     std::vector<std::unique_lock<std::mutex>> turns;
+    // Each listener has the whole time, or the requests of many would never end before one
+    // deadline.
+    const auto allowed = by_ - steady_now();
     for (const auto* const request : batch) {
+      by_ = steady_now() + allowed;
       auto& one = *readers.emplace_back(state_.reader_of(request->subscription));
       turns.emplace_back(one.turn);
       if (std::exchange(one.served_by, bell_.get()) != bell_.get())
@@ -221,7 +225,9 @@ public:
   transports::upkeep maintain() override {
     transports::upkeep result;
     std::vector<group_spec> read;
+    const auto allowed = by_ - steady_now();
     for (const auto& one : state_.readers()) {
+      by_ = steady_now() + allowed;
       const std::unique_lock turn{one->turn, std::try_to_lock};
       if (!turn) {
         transports::keep_sooner(result.next_due, 50ms);
