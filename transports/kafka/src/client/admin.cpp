@@ -38,6 +38,11 @@ void rest(client& by) {
   std::this_thread::sleep_for(std::min(duration{by.time_left()}, 5ms));
 }
 
+template <class Subject>
+constexpr bool is_for_coordinator = std::is_same_v<Subject, rd_kafka_ListConsumerGroupOffsets_t> ||
+                                    std::is_same_v<Subject, rd_kafka_AlterConsumerGroupOffsets_t> ||
+                                    std::is_same_v<Subject, rd_kafka_DeleteConsumerGroupOffsets_t>;
+
 /// Requests that are under way together.
 class requests {
 public:
@@ -49,12 +54,12 @@ public:
   template <auto Send, auto Destroy, class Subject>
   requests& send(Subject* subject, void* mark = nullptr) {
     const owned<Subject, Destroy> owner{subject};
-    Send(through_, &subject, 1, options(mark).get(), queue_.get());
+    Send(through_, &subject, 1, options(mark, is_for_coordinator<Subject>).get(), queue_.get());
     return *this;
   }
 
   requests& list_groups() {
-    rd_kafka_ListConsumerGroups(through_, options(nullptr).get(), queue_.get());
+    rd_kafka_ListConsumerGroups(through_, options(nullptr, false).get(), queue_.get());
     return *this;
   }
 
@@ -65,9 +70,13 @@ public:
   }
 
 private:
-  admin_options options(void* mark) {
+  admin_options options(void* mark, bool for_coordinator) {
+    // librdkafka aborts if it reaches a coordinator after it has timed out the request for it. So
+    // it gets its longest timeout: `answer` keeps to the deadline, and the client is then
+    // discarded.
+    const int timeout = for_coordinator ? 3'600'000 : by_.time_left();
     admin_options made{rd_kafka_AdminOptions_new(through_, RD_KAFKA_ADMIN_OP_ANY)};
-    rd_kafka_AdminOptions_set_request_timeout(made.get(), by_.time_left(), nullptr, 0);
+    rd_kafka_AdminOptions_set_request_timeout(made.get(), timeout, nullptr, 0);
     rd_kafka_AdminOptions_set_opaque(made.get(), mark);
     return made;
   }
