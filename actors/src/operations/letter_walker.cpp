@@ -2,6 +2,7 @@
 
 #include "connections/link.hpp"
 #include "operations/figures.hpp"
+#include "runtime.hpp"
 #include "state/names.hpp"
 
 #include <mailroom/error.hpp>
@@ -31,7 +32,10 @@ letter_walker::letter_walker(runtime& owner, const answer_desk& desk,
     : owner_{owner}, desk_{desk}, on_change_{std::move(on_change)},
       is_log_{owner.capabilities.retention && owner.capabilities.total_order},
       // So that a number from another replica or an earlier life names nothing here.
-      last_task_{std::stoll(random_token(5), nullptr, 16)}, broker_{owner} {}
+      last_task_{std::stoll(random_token(5), nullptr, 16)}, broker_{[this](instant deadline) {
+        ++connections_;
+        return owner_.connect(deadline);
+      }} {}
 
 void letter_walker::start() {
   actor_ = start_console_chore(owner_, "dead-letters", [this] { return step(); });
@@ -152,6 +156,18 @@ letter_walker::walk_ptr letter_walker::find_task(std::int64_t number) const {
   return found != tasks_.end() ? *found : nullptr;
 }
 
+dead_letter_walk::caller letter_walker::new_caller() {
+  return [this, used = std::optional<int>{}](const auto& work) mutable {
+    broker_.use(steady_now() + owner_.admin.timeout(), [&](transports::connection& broker) {
+      // A queue's positions were good only on the connection that has gone.
+      if (!is_log_ && used.value_or(connections_) != connections_)
+        throw unavailable{"the connection to the broker was lost; try again"};
+      work(broker);
+      used = connections_;
+    });
+  };
+}
+
 instant letter_walker::step() {
   const auto now = steady_now();
   {
@@ -181,11 +197,7 @@ instant letter_walker::step() {
     else
       finish(going, nullptr);
   } catch (const std::exception&) {
-    const auto failure = std::current_exception();
-    finish(going, failure);
-    // A queue's positions were good only on the connection that has gone.
-    while (!broker_.is_open() && !passes_.empty())
-      finish(passes_.begin(), failure);
+    finish(going, std::current_exception());
   }
   return used_at_ = steady_now();
 }
@@ -198,13 +210,8 @@ bool letter_walker::take_page(pass& going) {
   if (!going.letters && is_over)
     return false;
   if (!going.letters)
-    going.letters = std::make_unique<dead_letter_walk>(
-        [this, is_first = true](const auto& work) mutable {
-          if (!std::exchange(is_first, false) && !broker_.is_open())
-            throw unavailable{"the connection to the broker was lost; try again"};
-          broker_.call(work);
-        },
-        shared.origin, dead_letters_of(shared.origin), shared.from);
+    going.letters = std::make_unique<dead_letter_walk>(new_caller(), shared.origin,
+                                                       dead_letters_of(shared.origin), shared.from);
   auto page = is_over ? stored_messages{} : going.letters->next_page();
   if (page.empty()) {
     going.letters->require_none_left();

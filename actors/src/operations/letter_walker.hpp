@@ -1,8 +1,8 @@
 #pragma once
 
+#include "fleet/quiet_link.hpp"
 #include "operations/answer_desk.hpp"
 #include "operations/letter_jobs.hpp"
-#include "operations/own_connection.hpp"
 
 namespace mailroom::detail {
 
@@ -59,6 +59,7 @@ private:
   void drop_readings(const std::function<bool(const walk&)>& unwanted);
   walk_ptr find_task(std::int64_t number) const;
 
+  dead_letter_walk::caller new_caller();
   instant step();
   /// False once it is over.
   bool take_page(pass& going);
@@ -78,7 +79,8 @@ private:
   std::int64_t last_task_;
 
   // The actor's own.
-  own_connection broker_;
+  quiet_link<transports::connection> broker_;
+  int connections_ = 0; // How many it has opened.
   std::list<pass> passes_;
   instant used_at_{};
 };

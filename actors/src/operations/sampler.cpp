@@ -2,8 +2,10 @@
 
 #include "connections/link.hpp"
 #include "operations/metrics.hpp"
+#include "runtime.hpp"
 
 #include <mailroom/app.hpp>
+#include <mailroom/log.hpp>
 
 #include <fmt/format.h>
 
@@ -20,7 +22,8 @@ constexpr duration idle_link_closes = 90s;
 } // namespace
 
 sampler::sampler(app& owner, const answer_desk& desk)
-    : app_{owner}, runtime_{*runtime_of(owner)}, desk_{desk}, broker_{runtime_},
+    : app_{owner}, runtime_{*runtime_of(owner)}, desk_{desk},
+      broker_{[this](instant deadline) { return runtime_.connect(deadline); }},
       view_{owner.instance_id()}, overview_{overview_json(view_, owner.settings())} {}
 
 void sampler::start() {
@@ -128,24 +131,18 @@ instant sampler::step() {
 
 status_report sampler::look() {
   status_report report;
-  const auto inspect = [&] {
-    broker_.call([&](transports::connection& broker) {
-      report.destinations = with_dead_counts(broker.inspect({}));
-    });
-  };
   try {
     report.unsent = app_.unsent();
-    const bool may_be_stale = broker_.is_open();
-    try {
-      inspect();
-    } catch (const unavailable&) {
-      if (!may_be_stale)
-        throw;
-      inspect();
-    }
-    report.paused = fleet{app_}.paused();
+    report.destinations = with_dead_counts(broker_.use(
+        steady_now() + runtime_.admin.timeout(), [](auto& broker) { return broker.inspect({}); }));
   } catch (const std::exception&) {
-    report = {.unsent = report.unsent, .outage = std::current_exception()};
+    report.outage = std::current_exception();
+    return report;
+  }
+  try {
+    report.paused = fleet{app_}.paused();
+  } catch (const error& cause) {
+    log::outage(fmt::format("cannot tell which groups are paused: {}", cause.what()));
   }
   return report;
 }

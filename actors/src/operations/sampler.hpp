@@ -1,8 +1,8 @@
 #pragma once
 
+#include "fleet/quiet_link.hpp"
 #include "operations/answer_desk.hpp"
 #include "operations/overview.hpp"
-#include "operations/own_connection.hpp"
 
 namespace mailroom::detail {
 
@@ -41,7 +41,7 @@ private:
   chore actor_;
 
   // The actor's own.
-  own_connection broker_;
+  quiet_link<transports::connection> broker_; // So that a long look holds up no call of the app's.
   deployment_view view_;
   rate_meter meter_;
   instant shown_at_{};
