@@ -126,9 +126,9 @@ TEST_CASE_METHOD(front, "202 means durable, with the key and the caller's own he
                                           Contains(R"("key":"7","headers":{"region":"eu"})"));
   CHECK(out("stat -c %a mailroom-intake.token") == "600\n");
   CHECK_THAT(runner->out(), !Contains(token));
-  CHECK_THAT(
-      error(2, "chmod 644 *.token; mailroom run t.yaml --set mailroom.http.address=127.0.0.1:0"),
-      Contains("chmod 600"));
+  CHECK_THAT(error(2, "chmod 644 *.token; MAILROOM_HTTP_TOKEN=t mailroom run t.yaml --set "
+                      "mailroom.http.address=127.0.0.1:0"),
+             Contains("chmod 600"));
 }
 
 TEST_CASE_METHOD(front, "what cannot be taken is refused, and nothing is sent") {

@@ -8,14 +8,15 @@
 namespace mailroom::cli {
 namespace {
 
-/// Only a stalled reader can keep this command's handler running, and that is not worth the usual
-/// wait.
-settings with_short_shutdown(const arguments& given) {
+settings settings_for_listen(const arguments& given) {
   constexpr const char* name = "mailroom.shutdown.timeout";
   auto from = given.sources();
+  // It is often run beside a service, whose settings it shares. Only a flag gives it a port.
+  from.flags.emplace(from.flags.begin(), "mailroom.http.address", "");
   auto configured = settings::load(from);
   if (configured.describe(name).origin != "default")
     return configured;
+  // Only a stalled reader can keep the handler running, and that is not worth the usual wait.
   from.flags.emplace_back(name, "2s");
   return settings::load(from);
 }
@@ -37,7 +38,7 @@ int listen(const arguments& given) {
       throw retry_after{duration::zero()};
     return --left > 0;
   };
-  return consumer{given, with_short_shutdown(given)}.run({.group = given.text("--group"),
+  return consumer{given, settings_for_listen(given)}.run({.group = given.text("--group"),
                                                           .rate = given.text("--rate"),
                                                           .watch = !given.has("--group")},
                                                          print_one);
