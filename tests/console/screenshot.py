@@ -16,7 +16,7 @@ from browser import Browser
 from deployment import Deployment
 
 SECONDS = 100
-SIZE = (1360, 1180)
+SIZE = (1360, 1030)
 
 
 def work(milliseconds: float, declined: float) -> None:
@@ -46,7 +46,11 @@ def busy_shop(program: str) -> Iterator[tuple[Browser, str]]:
         contextlib.closing(Browser()) as page,
     ):
         shop.run("declare", "orders.placed", "--group", "analytics")
+        till = "sqlite:till.db"
         services = {
+            "storefront": {
+                "import": {"listen": "sales", "listen-url": till, "to": "orders.placed"}
+            },
             "payments": {
                 "billing": worker("orders.placed", 25, 0.04, concurrency=4, to="orders.paid"),
             },
@@ -62,7 +66,7 @@ def busy_shop(program: str) -> Iterator[tuple[Browser, str]]:
         for name, components in services.items():
             shop.start_topology(name, {"components": components})
         orders = shop.start(
-            "storefront", "send", "orders.placed", "--lines", "--key-field=customer"
+            "till", "send", "sales", "--lines", "--key-field=customer", "--url", till
         )
         assert orders.stdin
         url = shop.start_console()

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { rank, worstOf } from "./findings.js";
-import { backlog, count, plural, rate } from "./format.js";
+import { backlog, count, inflow, plural, rate } from "./format.js";
 import { href } from "./route.js";
 import { card, empty, firstOf, heading, matches, searchBox } from "./widgets.js";
 
@@ -122,7 +122,7 @@ export function flowMap(destinations, { overview, findings }) {
 
   let top = columns.sender ? 26 : 1;
   for (const destination of destinations) {
-    const { name, dead, sent_rate: sent } = destination;
+    const { name, dead } = destination;
     const page = href("groups", { destination: name });
     const groups = [...destination.groups].sort((a, b) => rank(worst.get(a)) - rank(worst.get(b)));
     const rows = Math.max(Math.min(groups.length, mostGroups + 1), columns.sender ? 1 : 0);
@@ -130,7 +130,8 @@ export function flowMap(destinations, { overview, findings }) {
     const box = { ...columns.destination, y };
     placed.set(name, { box, destination });
     nodes.push(node(box, {
-      name, link: page, line: `${rate(sent)} sent${groups.length ? "" : " · no group"}`,
+      name, link: page,
+      line: `${inflow(destination, overview.instances)}${groups.length ? "" : " · no group"}`,
       tag: dead ? `${count(dead)} dead` : "", level: dead ? "warning" : undefined,
     }));
     if (!columns.sender) top += rowHeight;

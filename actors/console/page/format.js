@@ -79,6 +79,16 @@ export function sum(figures) {
   return figures.length > 0 && known.length === 0 ? null : known.reduce((a, b) => a + b, 0);
 }
 
+/**
+ * Only instances count their sends, so a rate of nil says nothing of other senders.
+ * @param {Destination} destination
+ * @param {Instance[]} instances
+ */
+export function inflow({ name, sent_rate: sent }, instances) {
+  const known = instances.some(({ senders }) => senders.some((to) => to.destination === name));
+  return known ? `${rate(sent)} sent` : "no known sender";
+}
+
 /** @param {Group} group */
 export function backlog({ ready, in_flight }) {
   return ready === null ? null : ready + (in_flight ?? 0);

@@ -5,7 +5,7 @@ import { charts } from "./charts.js";
 import { errorTable } from "./dead.js";
 import { h } from "./dom.js";
 import { groupKey, rank, worstOf } from "./findings.js";
-import { duration, rate } from "./format.js";
+import { duration, inflow, rate } from "./format.js";
 import { instanceLink, listenerColumns } from "./instances.js";
 import { findingList } from "./overview.js";
 import { href } from "./route.js";
@@ -114,7 +114,7 @@ export function groupsView(scene) {
     heading(group?.name ?? name,
       group
         ? ["A group of ", h("a", { href: href("groups", { destination: name }) }, name)]
-        : `A destination, with ${rate(destination.sent_rate)} sent`,
+        : `A destination, with ${inflow(destination, overview.instances)}`,
       group && pauseButton(destination, group)),
     own.length > 0 && card("Needs attention", null, findingList(own.slice(0, 8), !group)),
     charts({ destination: name, group: group?.name }),
