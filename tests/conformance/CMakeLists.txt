@@ -17,6 +17,8 @@ endfunction()
 
 mailroom_add_conformance_run(memory memory:conformance)
 mailroom_add_conformance_run(sqlite sqlite:conformance.db)
+# These choose their own broker, so one run is enough.
+add_test(NAME fleet_in_memory COMMAND conformance_tests [in-memory])
 foreach(server IN LISTS MAILROOM_TEST_SERVERS)
   mailroom_add_server_test(conformance ${server} $<TARGET_FILE:conformance_tests>)
 endforeach()

@@ -96,7 +96,7 @@ TEST_CASE_METHOD(sandbox, "fleet: an app that asks sees the others, until they s
   eventually("it to go", [&] { return !instance_seen(console, id); });
 }
 
-TEST_CASE("fleet: counts outlast their listeners, and names are bounded") {
+TEST_CASE("fleet: counts outlast their listeners, and names are bounded", "[.in-memory]") {
   const sandbox here{"memory:counts"};
   recorder<> seen;
   app counted{here.with()};
@@ -119,7 +119,7 @@ TEST_CASE("fleet: counts outlast their listeners, and names are bounded") {
   CHECK(report_on("(other)", senders).sent == 101);
 }
 
-TEST_CASE("fleet: a schedule tells of its last run, its error and its next run") {
+TEST_CASE("fleet: a schedule tells of its last run, its error and its next run", "[.in-memory]") {
   const sandbox here{"memory:schedules"};
   app counted{here.with()};
   counted.schedule("yearly", {.cron = "0 0 0 1 1 *", .zone = "Europe/Zurich"}, [] {});
@@ -135,7 +135,7 @@ TEST_CASE("fleet: a schedule tells of its last run, its error and its next run")
   CHECK((failing.last && failing.next > failing.last));
 }
 
-TEST_CASE("fleet: a board that cannot be read stops no app, and resumes none") {
+TEST_CASE("fleet: a board that cannot be read stops no app, and resumes none", "[.in-memory]") {
   const sandbox here{"memory:board"};
   const auto store = transports::open(here.with());
   const auto put = [&](const std::string& record) {
@@ -167,7 +167,7 @@ TEST_CASE("fleet: a board that cannot be read stops no app, and resumes none") {
   CHECK((paused.health().up() && later.health().up()));
 }
 
-TEST_CASE("fleet: an app that has opted out is not paused") {
+TEST_CASE("fleet: an app that has opted out is not paused", "[.in-memory]") {
   const sandbox here{"memory:apart"};
   recorder<> seen;
   app apart{here.with({{"fleet.enabled", "false"}})};
