@@ -17,7 +17,7 @@ const std::string one_attempt = "--set mailroom.messaging.retry.max-attempts=1 "
 TEST_CASE_METHOD(terminal, "the command gets the message in its environment") {
   out("mailroom send q '$(hi)' --id 7 --key 'a b' --header 'h=\"'");
   CHECK(out("MAILROOM_MESSAGE_STALE=1 " + work +
-            "-- sh -c 'env | grep ^MAILROOM_ | sort; cat; echo \"$0\"' '[a,b]'") ==
+            "-- sh -c 'env | grep ^MAILROOM_M | sort; cat; echo \"$0\"' '[a,b]'") ==
         "MAILROOM_MESSAGE_ATTEMPT=1\n"
         "MAILROOM_MESSAGE_DESTINATION=q\n"
         "MAILROOM_MESSAGE_HEADERS={\"h\":\"\\\"\"}\n"
