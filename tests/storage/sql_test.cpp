@@ -1,6 +1,7 @@
 // Rows that someone else has damaged or deleted, or that a later release wrote.
 
 #include <csignal>
+#include <utility>
 
 #include <sys/resource.h>
 
@@ -250,7 +251,7 @@ TEST_CASE_METHOD(own_store, "a version that appears while we run is refused unto
   app.send(orders, "first");
   app.transaction([](transaction&) {});
   app.status();
-  const auto broker = link();
+  auto broker = link();
   sql("INSERT INTO mailroom_schema (version) VALUES (2)");
   const auto figures =
       "SELECT COUNT(*) FROM mailroom_chunks; SELECT COUNT(*) FROM mailroom_groups; "
@@ -259,7 +260,7 @@ TEST_CASE_METHOD(own_store, "a version that appears while we run is refused unto
 
   CHECK_THROWS_WITH(app.send(orders, "refused"),
                     Contains("schema version 2") && Contains("upgrade"));
-  CHECK_THROWS_AS(exchange(*broker, 1), needs_repair);
+  CHECK_THROWS_AS(exchange(*std::exchange(broker, {}), 1), needs_repair);
   CHECK_THROWS_AS(app.transaction([&](transaction& work) { work.send(orders, "refused"); }),
                   needs_repair);
   CHECK_THROWS_AS(app.status(), needs_repair);

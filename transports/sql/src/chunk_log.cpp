@@ -215,9 +215,9 @@ std::vector<chunk> chunk_log::chunks_holding(std::span<const position> wanted) c
 
 std::optional<position> chunk_log::first_since(std::int64_t time) const {
   std::optional<position> first;
-  link_.run("SELECT first_position FROM mailroom_chunks WHERE destination_id = ? "
+  link_.run("SELECT " CHUNK_COLUMNS " FROM mailroom_chunks WHERE destination_id = ? "
             "AND stored_at >= ? ORDER BY last_position LIMIT 1",
-            {destination_, time}, [&](const row& found) { first = found.integer(0); });
+            {destination_, time}, [&](const row& found) { first = read_chunk(found).first; });
   return first;
 }
 

@@ -77,7 +77,7 @@ void read_entry(kv_operation& operation, const reply& value, const reply& life) 
   if (value.is_nil())
     return;
   operation.found = value.failed() ? detail::damaged_value : value.text;
-  if (life.number != -1 && operation.found != detail::damaged_value)
+  if (life.number != -1 && !value.failed())
     operation.left = duration{std::max<std::int64_t>(life.number, 0)};
 }
 
