@@ -54,6 +54,21 @@ void await_file(link& to, const reply& answer, instant deadline) {
   }
 }
 
+void require_replica(const node& target) {
+  const auto& facts = target.facts;
+  if (facts.replicas > 0)
+    return;
+  std::string other_way;
+  if (!facts.appends)
+    other_way = ", turn appendonly on";
+  else if (target.had_standby.value_or(false))
+    other_way = fmt::format(", delete the key {} if it is gone for good", replicated_key);
+  throw unavailable{fmt::format("{} has no replica in step, so a {} would lose what it is sent; "
+                                "bring a replica back{}, or set {}=true",
+                                target.link->name(), facts.appends ? "failover" : "restart",
+                                other_way, accept_loss_setting)};
+}
+
 } // namespace
 
 void durability::vet(const node& checked) const {
@@ -128,17 +143,7 @@ int durability::replicas_needed(const node& target) const {
 int durability::replicas_wanted(node& target, instant deadline) const {
   if (!must_replicate(target, 1s, deadline))
     return 0;
-  const auto& facts = target.facts;
-  if (facts.replicas == 0)
-    throw unavailable{
-        fmt::format("{} has no replica in step, so a {} would lose what it is sent; "
-                    "bring a replica back{}, or set {}=true",
-                    target.link->name(), facts.appends ? "failover" : "restart",
-                    !facts.appends ? ", turn appendonly on"
-                    : target.had_standby.value_or(false)
-                        ? fmt::format(", delete the key {} if it is gone for good", replicated_key)
-                        : "",
-                    accept_loss_setting)};
+  require_replica(target);
   return replicas_needed(target);
 }
 
@@ -183,6 +188,7 @@ void durability::await_replicas(node& target, int wanted, const reply& answer,
   } catch (const unavailable&) {
     if (steady_now() < deadline)
       throw;
+    require_replica(target);
     throw unavailable{fmt::format("a replica of {} did not confirm the write in time; check its "
                                   "replicas, or raise mailroom.messaging.timeout",
                                   to.name())};
