@@ -94,11 +94,11 @@ private:
   void checkpoint() {
     const auto deadline = std::exchange(deadline_, steady_now() + std::chrono::milliseconds{20});
     try {
-      if (!checkpointer_)
-        checkpointer_.emplace(path_, deadline_);
+      // Not kept, or in time every session would hold a second connection.
+      handle checkpointer{path_, deadline_};
       main_.run("BEGIN IMMEDIATE");
       try {
-        checkpointer_->run("PRAGMA wal_checkpoint(PASSIVE)");
+        checkpointer.run("PRAGMA wal_checkpoint(PASSIVE)");
       } catch (const unavailable& failure) {
         log::debug(failure.what());
       }
@@ -114,7 +114,6 @@ private:
   instant deadline_;
   std::unique_lock<write_turns> turn_; // Given up after closing `main_` has rolled back.
   handle main_;
-  std::optional<handle> checkpointer_;
   transports::waker wake_;
   std::optional<doorbell> bell_;
   std::vector<std::string> announced_;
