@@ -115,7 +115,8 @@ TEST_CASE_METHOD(capped_app, "shared state refuses names, keys and values past t
   CHECK_THAT(refusal_of([&] { cache.put("key", huge); }), payload);
   CHECK_THAT(refusal_of([&] { cache.put(huge, ""); }), payload);
   CHECK_THAT(refusal_of([&] { app.mirror<std::string>("one").compare_and_set(0, huge); }), payload);
-  CHECK_THAT(refusal_of([&] { app.rate_limiter("all", {.rate = "1/1m"}).check(huge); }), payload);
+  // A limit counts a long key under its digest.
+  CHECK_NOTHROW(app.rate_limiter("all", {.rate = "1/1m"}).check(huge));
   CHECK_THAT(refusal_of([&] { app.sessions().create(huge); }), payload);
   CHECK_THAT(refusal_of([&] { app.events().publish("news", huge); }), payload);
   CHECK_FALSE(app.sessions().find(vast_text()));
