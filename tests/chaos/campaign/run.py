@@ -4,7 +4,6 @@ import asyncio
 import os
 import signal
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -53,14 +52,13 @@ class Run:
         options = self.options
         storms = plan(options.seed, options.minutes * 60, self.terms.lease, targets, options.only)
         for blows in storms:
+            await self.mend()
             turns = {name: asyncio.Lock() for blow in blows for name in blow.targets}
             await asyncio.gather(
                 *(self.strike(blow, name, turns[name]) for blow in blows for name in blow.targets)
             )
             if not await self.calm():
                 break
-        await asyncio.gather(*(each.stop(signal.SIGTERM) for each in self.producers))
-        await self.drain(lambda _: True)
         await asyncio.gather(*(each.stop(signal.SIGTERM) for each in self.workers))
         return self.journal.read()
 
@@ -157,21 +155,23 @@ class Run:
             return all(each.current in resumed for each in self.producers)
 
         await eventually("the producers to resume", producers_resumed)
-        cutoff = now()
-        sends = self.journal.read().sends
-        drained = await self.drain(lambda job: sends[job[1]].began < cutoff)
+        # Or the backlog would grow without end on a machine that is too slow for the traffic.
+        await asyncio.gather(*(each.stop(signal.SIGTERM) for each in self.producers))
+        drained = await self.drain()
         # What a new process took to do its first work shows how slow the machine is.
         self.journal.record("calm", since, since - asked)
         return drained
 
-    async def drain(self, matters: Callable[[Job], bool]) -> bool:
+    async def drain(self) -> bool:
         """Gives up when five leases have brought none of the work to its end."""
         left: set[Job] = set()
         progressed = now()
         while True:
+            for worker in self.workers:
+                await worker.start()
             await eventually("an audit", self.audit)
             history = self.journal.read()
-            before, left = left, set(filter(matters, history.unfinished()))
+            before, left = left, set(history.unfinished())
             if not left:
                 return True
             if before - left:
