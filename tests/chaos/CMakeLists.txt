@@ -18,7 +18,7 @@ foreach(run sqlite:sqlite postgres:postgres pgbouncer:postgres mysql:mysql redis
   endif()
 endforeach()
 
-mailroom_add_chaos_run(catches_early_acks sqlite --ack-early --only kill-workers --lease 1
+mailroom_add_chaos_run(catches_early_acks sqlite --ack-early --only kill-workers --lease 2
                        --minutes 0.03)
 set_tests_properties(chaos_catches_early_acks PROPERTIES
   PASS_REGULAR_EXPRESSION "lost: [^\n]* group single")
