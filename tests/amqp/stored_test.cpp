@@ -199,7 +199,7 @@ TEST_CASE_METHOD(sandbox, "what falls due while its classic queue is down comes 
 
 TEST_CASE_METHOD(sandbox, "with several hosts, all work goes on without any one", "[.cluster]") {
   recorder seen;
-  app app{with()};
+  app app{with({{"messaging.timeout", "5s"}})};
   const auto listener = app.listen(orders, [&](const std::string& payload) {
     seen.add(payload);
     throw reject{"no"};
@@ -207,7 +207,8 @@ TEST_CASE_METHOD(sandbox, "with several hosts, all work goes on without any one"
   app.listen(orders + "-named", {.group = "named"}, into(seen));
   app.start();
   const server::lost_node lost{1};
-  app.send(orders, "meanwhile");
+  send_once_repaired(app, orders, "meanwhile");
+  app.declare(orders + "-named", {.group = "new"});
   app.send(orders + "-named", "delayed", {.delay = 100ms});
   seen.wait_for("meanwhile");
   seen.wait_for("delayed");

@@ -184,7 +184,9 @@ void client::secure_quorum_queue(const std::string& name) {
 void client::write_out(const std::string& new_queue) {
   const auto scratch = "mailroom.scratch." + random_name();
   declare_queue(scratch, std::array{quorum_type(), number_field("x-expires", 60'000)});
-  delete_queue(scratch);
+  // Not awaited, and on a channel of its own, since it takes 5 s while a node is down.
+  open(role::reading)
+      ->put(AMQP_QUEUE_DELETE_METHOD, amqp_queue_delete_t{.queue = bytes_of(scratch), .nowait = 1});
   control().call(AMQP_EXCHANGE_DELETE_METHOD,
                  amqp_exchange_delete_t{.exchange = bytes_of(mark_of_new(new_queue))});
 }
