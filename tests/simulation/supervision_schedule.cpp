@@ -237,7 +237,7 @@ private:
     failed.failures = lived >= backoff.most ? 1 : failed.failures + 1;
     const auto full = std::min(backoff.most, backoff.first * (1 << (failed.failures - 1)));
     const auto least = backoff.jitter > 0 ? full / 2 : full;
-    const auto at = leaves_of({&failed}).front()->started_at;
+    const auto at = leaves_of(restarted_with(failed)).front()->started_at;
     sim_.require(at >= std::max(failed_at + least, all_stopped_at) &&
                      at <= std::max(failed_at + full, all_stopped_at),
                  "{} restarts after {} ms, with a backoff of {} ms", failed.path,
