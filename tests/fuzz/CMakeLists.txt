@@ -1,10 +1,11 @@
-if(NOT TARGET mailroom_commands)
+if(NOT TARGET mailroom_commands OR NOT TARGET mailroom::cloud OR NOT TARGET mailroom::redis)
   return()
 endif()
 
 add_library(fuzz_targets STATIC targets.cpp libfuzzer.cpp)
-target_include_directories(fuzz_targets PUBLIC .. PRIVATE "${PROJECT_SOURCE_DIR}/actors/src")
-target_link_libraries(fuzz_targets PUBLIC mailroom_commands)
+target_include_directories(fuzz_targets PUBLIC .. PRIVATE "${PROJECT_SOURCE_DIR}/actors/src"
+  "${PROJECT_SOURCE_DIR}/transports/redis/src")
+target_link_libraries(fuzz_targets PUBLIC mailroom_commands PRIVATE mailroom::cloud mailroom::net)
 target_compile_options(fuzz_targets PRIVATE -O0)
 mailroom_set_warnings(fuzz_targets)
 

@@ -2,12 +2,15 @@
 
 #include "support/scratch.hpp"
 
+#include "cloud/wire.hpp"
 #include "command.hpp"
+#include "fleet/records.hpp"
 #include "io/json_fields.hpp"
 #include "messaging/compression.hpp"
 #include "state/rate.hpp"
 #include "topology/flow.hpp"
 #include "topology/model.hpp"
+#include "transport/entry.hpp"
 #include "work/answer.hpp"
 
 #include <mailroom/envelope.hpp>
@@ -132,14 +135,35 @@ void records(std::string_view input) {
     use_whole(message_builder{"orders"}.copy(*next));
 }
 
+/// Names and values on lines in turn, and after an empty one the payload, as each broker gives
+/// them.
 void envelopes(std::string_view input) {
-  transports::envelope_reader reader{"orders"};
+  cloud::attributes head;
   for (auto name = next_line(input); !name.empty(); name = next_line(input))
-    reader.add_header(name, next_line(input));
-  const auto read = reader.finish({.id = "native", .payload = input});
+    head.emplace_back(name, next_line(input));
+  const message_parts native{.id = "native", .payload = input};
+
+  using enum redis::reply::kind;
+  transports::envelope_reader reader{"orders"};
+  std::vector<redis::reply> fields;
+  for (const auto& [name, value] : head) {
+    reader.add_header(name, value);
+    fields.insert(fields.end(), {{.is = text, .text = name}, {.is = text, .text = value}});
+  }
+  const auto read = reader.finish(native);
   require(read.history.attempt >= 1 && read.history.lapses >= 0 && read.history.deaths >= 0,
           "a history makes sense");
   use_whole(read.body);
+  use_whole(cloud::read_parcel(reader, head, native).body);
+
+  std::array<redis::reply, 2> entry{{{.is = text, .text = "1-0"}, {.is = list, .items = fields}}};
+  message_builder builder{"orders"};
+  use_whole(redis::read_entry({.is = list, .items = entry}, builder));
+}
+
+void fleet_records(std::string_view input) {
+  parsed<needs_repair>([&] { return detail::notices_in(input); });
+  parsed<needs_repair>([&] { return detail::bulletin_in(input); });
 }
 
 void json_payloads(std::string_view input) {
@@ -181,7 +205,8 @@ std::vector<std::string> envelope_seeds() {
                              {2, 1, 1}, {}, [&](std::string_view name, std::string_view value) {
                                lines.append(name).append("\n").append(value).append("\n");
                              });
-  return {lines + "\npayload"};
+  return {lines + "\npayload", "mailroom-prefix\n4\nmailroom-body\nbase64\n\nAWEBYg==",
+          "mailroom-headers\nAWEBYg==\nmailroom-version\n1\npayload\nx\n"};
 }
 
 } // namespace
@@ -212,6 +237,10 @@ const std::vector<fuzz_target>& fuzz_targets() {
        {"0 */5 2-4,7 L-2 JAN-MAR ?", "30 2 15W * *", "0 0 0 ? * FRI#3", "0 0 * * 5L", "@daily"}},
       {"records", records, record_seeds()},
       {"envelopes", envelopes, envelope_seeds()},
+      {"fleet",
+       fleet_records,
+       {R"({"version":1,"notices":{"pause:1:a:b":{"time":5,"stands":true}}})",
+        detail::record_of(detail::bulletin{{.id = "a", .listeners = {{}}, .schedules = {{}}}})}},
       {"json",
        json_payloads,
        {R"({"id":-1,"price":1.5e3,"note":"\ud83d\ude00","shelves":{"a":[1]},"x":[null,true],)"
