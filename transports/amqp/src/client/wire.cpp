@@ -16,8 +16,15 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::size_t flush_size = 32 << 10;
-// The broker splits bodies to fit our frames, but not the properties that others sent.
-constexpr int largest_frame_read = 4 << 20;
+
+/// The broker splits bodies to fit our frames, but not the properties that others sent within its
+/// own limit, to which it may add. The codec keeps a buffer of this size for each channel.
+int largest_frame_read(std::uint32_t brokers_limit) {
+  constexpr std::size_t most = 4 << 20;
+  return static_cast<int>(brokers_limit == 0
+                              ? most
+                              : std::clamp(std::size_t{2} * brokers_limit, usual_frame_size, most));
+}
 
 // The broker writes a few messages at a time, and waking every thread for each few would cost more
 // than all the rest. So a stream of this many in a `doze` is read once in each.
@@ -314,7 +321,7 @@ void wire::accept_own(const amqp_method_t& method) {
   last_own_method_ = method.id;
   if (method.id == AMQP_CONNECTION_TUNE_METHOD) {
     offered_ = *static_cast<const amqp_connection_tune_t*>(method.decoded);
-    amqp_tune_connection(codec_.get(), 0, largest_frame_read, 0);
+    amqp_tune_connection(codec_.get(), 0, largest_frame_read(offered_.frame_max), 0);
   } else if (method.id == AMQP_CONNECTION_BLOCKED_METHOD) {
     blocked_by_ = view_of(static_cast<const amqp_connection_blocked_t*>(method.decoded)->reason);
   } else if (method.id == AMQP_CONNECTION_UNBLOCKED_METHOD) {
