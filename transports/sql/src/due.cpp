@@ -107,8 +107,9 @@ void move(session& link, const due_rows& due, duration lease) {
   lock_in_order(link, due.groups);
 
   const auto now = link.now();
-  // Whatever held this transaction up may have held up the holders too.
-  const bool was_held_up = now - due.seen_at > grace / 2;
+  // Whatever held this transaction up may have held up the holders too. The round trips to a
+  // distant server must not count as that, or no lease would ever lapse there.
+  const bool was_held_up = now - due.seen_at > std::max(grace / 2, lease.count() / 40);
   const std::int64_t lapsing = was_held_up ? -1 : static_cast<int>(slice_state::overdue);
   for (const auto& [names, group] : due.groups) {
     // The `+ 0` keeps planners to the primary key.
