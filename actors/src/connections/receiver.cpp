@@ -149,7 +149,8 @@ private:
 
   void tend_refused() {
     place_.report(condition::needs_repair, refused_.cause());
-    if (steady_now() >= refused_.retry_at()) {
+    // Asked first, since the answer may be the present moment.
+    if (const auto due = refused_.retry_at(); steady_now() >= due) {
       for (const auto& destination : refused_.try_again())
         stir(destination);
       // For the reports that have waited.
