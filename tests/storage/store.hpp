@@ -72,6 +72,7 @@ struct own_store : empty_store, sandbox {
         std::move(settle),
         {},
         {messages, 64 << 20}};
+    over.set_deadline(steady_now() + deadline);
     return over.exchange(std::vector{&request}).at(0);
   }
 
