@@ -21,8 +21,9 @@ child_spec actor_child(std::string id, duration stop_within, Arguments... argume
       return behavior;
     };
     // A simulation's scheduler has no threads, and must choose the turns of every actor.
-    const bool has_threads = context.system.scheduler().detaches_utility_actors();
-    return has_threads ? context.spawn<Options>(body) : context.spawn(body);
+    if (!context.system.scheduler().detaches_utility_actors())
+      return context.spawn(body);
+    return context.spawn<Options>(body);
   };
   return child_spec{std::move(id), start, stop_within};
 }

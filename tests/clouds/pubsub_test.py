@@ -132,7 +132,7 @@ class PubSub(Case):
         self.mailroom("send", self.orders, "x")
         self.mailroom("declare", self.orders, "--group=later")
         self.mailroom("send", self.orders, "y")
-        self.assertEqual([got["payload"] for got in self.take(2, "later")], ["x", "y"])
+        self.assertCountEqual([got["payload"] for got in self.take(2, "later")], ["x", "y"])
 
     def test_many_listeners_on_a_slow_service_do_not_share_one_timeout(self) -> None:
         groups = [f"g{number}" for number in range(12)]

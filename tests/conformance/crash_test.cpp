@@ -155,8 +155,10 @@ TEST_CASE_METHOD(sandbox, "rule 9: ordered holds across instances that are kille
   if (!can().durable || !can().ordered)
     return;
   const texts keys{"slow-a", "slow-b", "slow-c", "slow-d", "slow-e", "slow-f"};
-  const auto listening = peer({"listen", "obey", "parallel", "ordered"},
-                              {{"messaging.lease", "1s"}, {"messaging.db.poll", "20ms"}});
+  // Without fencing, order holds only while no living holder's lease lapses on a slow broker.
+  const auto listening =
+      peer({"listen", "obey", "parallel", "ordered"},
+           {{"messaging.lease", can().fencing ? "1s" : "6s"}, {"messaging.db.poll", "20ms"}});
   app app{with()};
   // Otherwise the backlog would be copied to the group while two peers race to declare it.
   if (!can().late_groups)
