@@ -38,16 +38,19 @@ http_response health_check::readiness() const {
 
 errand health_check::whole(bool with_causes) {
   start_probe();
+  // Kept, since another request may start the next probe before this one is answered.
+  const auto known = std::make_shared<std::optional<std::string>>();
   return {.answer =
-              [this, with_causes] {
-                const auto why = outage().value_or(fmt::format(
-                    "the broker has not answered within {}", format_duration(probe_patience)));
+              [this, with_causes, known] {
+                const auto why = (*known ? *known : outage())
+                                     .value_or(fmt::format("the broker has not answered within {}",
+                                                           format_duration(probe_patience)));
                 auto& kept = answers_.at(with_causes ? 1 : 0);
                 if (steady_now() > kept.made + health_stays_fresh || kept.outage != why)
                   kept = {steady_now(), why, render(why, with_causes)};
                 return kept.response;
               },
-          .is_ready = [this] { return outage().has_value(); },
+          .is_ready = [this, known] { return (*known = outage()).has_value(); },
           .patience = probe_patience};
 }
 
