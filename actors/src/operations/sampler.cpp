@@ -33,6 +33,9 @@ void sampler::start() {
 http_response sampler::overview() {
   const auto now = steady_now();
   const std::lock_guard lock{mutex_};
+  // The page would take the age of the last one for an outage.
+  if (watched_until_ < now)
+    overview_ = overview_json({view_.served_by}, runtime_.settings);
   if (std::exchange(watched_until_, now + stays_watched) < now + look_interval)
     actor_.wake();
   return {200, fmt::format("{{\"now\":{},{}", wall_now().time_since_epoch().count(),

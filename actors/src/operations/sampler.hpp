@@ -14,7 +14,7 @@ public:
 
   void start();
 
-  /// The last one made. It also counts as a sign that a console is open.
+  /// The last one made, or a blank one if no console was open. It is a sign that one is.
   http_response overview();
   errand history(std::string destination, std::string group);
   errand status();
