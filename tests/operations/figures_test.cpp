@@ -166,7 +166,8 @@ TEST_CASE_METHOD(served, "the overview, the status and the metrics tell what hap
   CHECK(post("/api/pause", group).status == 200);
   await_text("/api/status", R"("paused":true)");
   CHECK(post("/api/resume", group).status == 200);
-  CHECK(get("/api/status").body == out("mailroom status --json"));
+  // What the forgotten group kept may be trimmed between the two.
+  eventually([&] { return get("/api/status").body == out("mailroom status --json"); });
 }
 
 TEST_CASE_METHOD(served, "a console shows and pauses the instances that it is no part of") {
