@@ -1,11 +1,12 @@
 #include <mailroom/status_report.hpp>
 
+#include "operations/figures.hpp"
+
 #include <mailroom/app.hpp>
 #include <mailroom/log.hpp>
 
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
-#include <boost/nowide/utf/convert.hpp>
 
 #include <algorithm>
 
@@ -14,24 +15,12 @@ namespace {
 
 namespace json = boost::json;
 
-/// Other clients of a broker may have chosen the name.
-std::string name_as_utf8(const std::string& name) {
-  return boost::nowide::utf::convert_string<char>(name.data(), name.data() + name.size());
-}
-
-json::value or_null(std::optional<std::int64_t> figure) {
-  return figure ? json::value(*figure) : json::value();
-}
-
 json::object object_of(const group_status& group, bool paused) {
-  return {{"name", name_as_utf8(group.name)},
-          {"ready", or_null(group.ready)},
-          {"in_flight", or_null(group.in_flight)},
-          {"waiting", or_null(group.waiting)},
-          {"oldest_ms", group.oldest ? json::value(group.oldest->count()) : json::value()},
-          {"expired", or_null(group.expired)},
-          {"lost", or_null(group.lost)},
-          {"paused", paused}};
+  return {
+      {"name", detail::readable(group.name)},         {"ready", detail::figure(group.ready)},
+      {"in_flight", detail::figure(group.in_flight)}, {"waiting", detail::figure(group.waiting)},
+      {"oldest_ms", detail::figure(group.oldest)},    {"expired", detail::figure(group.expired)},
+      {"lost", detail::figure(group.lost)},           {"paused", paused}};
 }
 
 } // namespace
@@ -64,9 +53,9 @@ std::string status_json(const status_report& report) {
     json::array groups;
     for (const auto& group : destination.groups)
       groups.push_back(object_of(group, report.is_paused(destination.name, group.name)));
-    listed.push_back(json::object{{"name", name_as_utf8(destination.name)},
-                                  {"kept", or_null(destination.kept)},
-                                  {"dead", or_null(destination.dead)},
+    listed.push_back(json::object{{"name", detail::readable(destination.name)},
+                                  {"kept", detail::figure(destination.kept)},
+                                  {"dead", detail::figure(destination.dead)},
                                   {"groups", std::move(groups)}});
   }
   json::object line;
