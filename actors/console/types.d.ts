@@ -105,6 +105,7 @@ interface DeadErrors extends Walk {
 interface LetterName {
   id: string;
   group: string;
+  digest: string;
 }
 
 interface DeadLetters extends Walk {

@@ -118,6 +118,7 @@ bool app::forget(std::string_view destination, std::string_view group) {
   bool existed = false;
   runtime_->admin.call(
       [&](transports::connection& broker) { existed = broker.forget(from, name); });
+  runtime_->drop_counts(from, name);
   return existed;
 }
 

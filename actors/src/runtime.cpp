@@ -113,14 +113,24 @@ listener runtime::add_listener(std::shared_ptr<dispatcher> work,
   return listener{std::move(work)};
 }
 
-/// One program may listen twice in one group.
-std::string runtime::free_id(const std::string& name) {
+void runtime::retire_counts() {
   listeners_.remove_if([this](const registered& old) {
     if (!old.work->lifecycle().removed_by({}) || old.work->has_busy_worker())
       return false;
     ended_.add(*old.work);
     return true;
   });
+}
+
+void runtime::drop_counts(const std::string& destination, const std::string& group) {
+  const std::lock_guard lock{mutex_};
+  retire_counts();
+  ended_.drop(destination, group);
+}
+
+/// One program may listen twice in one group.
+std::string runtime::free_id(const std::string& name) {
+  retire_counts();
   auto id = name;
   for (int copy = 2; std::ranges::count(listeners_, id, &registered::id) > 0; ++copy)
     id = fmt::format("{}#{}", name, copy);

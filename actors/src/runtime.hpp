@@ -92,6 +92,8 @@ public:
   instance_report report();
   /// Pauses the listeners that the fleet holds, and resumes the others.
   void obey_fleet();
+  /// Of a group that has been forgotten.
+  void drop_counts(const std::string& destination, const std::string& group);
   /// The root supervisor has given up.
   bool failed() const { return failed_; }
 
@@ -110,6 +112,8 @@ private:
   void start_inbox();
   void spawn(const registered& starting);
   void retire(dispatcher& work, const std::string& id);
+  /// Of ended listeners, keeps only their counts.
+  void retire_counts();
   std::string free_id(const std::string& name);
   std::vector<std::shared_ptr<dispatcher>> all_listeners();
   void close_queues(const std::string& why);

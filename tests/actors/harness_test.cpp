@@ -2,6 +2,7 @@
 
 #include <catch2/catch.hpp>
 
+#include <mailroom/fleet.hpp>
 #include <mailroom/testing.hpp>
 
 namespace mailroom::test {
@@ -32,6 +33,15 @@ TEST_CASE_METHOD(bench, "a delivery runs every handler that it leads to") {
   CHECK(sent<int>("count").size() == 220);
   CHECK(sent<message>("told")[0].key() == "k");
   CHECK(sent("nowhere").empty());
+}
+
+TEST_CASE_METHOD(bench, "an ended group is counted until it is forgotten") {
+  const auto visitor = app().listen("visited", {.group = "g"}, [](int) {});
+  deliver("visited", 1);
+  visitor.stop();
+  CHECK(mailroom::fleet{app()}.self().listeners.at(0).stats.handled == 1);
+  app().forget("visited", "g");
+  CHECK(mailroom::fleet{app()}.self().listeners.empty());
 }
 
 TEST_CASE_METHOD(bench, "retries, delays and expiry follow the clock to the millisecond") {

@@ -75,7 +75,7 @@ TEST_CASE_METHOD(capped_terminal, "a line's JSON, and its key, are refused past 
     folder.write("lines", nested(depth));
     CHECK_THAT(refusal(send), Contains("mailroom.limits.json-depth"));
   }
-  folder.write("lines", R"({"key":")" + std::string(15'000'000, 'k') + R"("})");
+  folder.write("lines", R"({"key":")" + std::string(8'000'000, 'k') + R"("})");
   CHECK_THAT(refusal(send), Contains("mailroom.limits.headers"));
   folder.write("lines", nested(128));
   works(send);

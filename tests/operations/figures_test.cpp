@@ -62,6 +62,24 @@ public:
 
 } // namespace
 
+TEST_CASE_METHOD(with_dead_letters, "of two dead letters with one id, the one picked is purged") {
+  open();
+  const auto failing =
+      app->listen(q, {.group = "g"}, [](std::string_view) { throw mailroom::reject{"no"}; });
+  app->start();
+  app->send(q, "first", {.id = "7"});
+  app->send(q, "second", {.id = "7"});
+  eventually([&] { return failing.stats().dead == 2; });
+  const auto listed = complete("letters");
+  REQUIRE(listed.at("/letters/1/preview") == "second");
+  const json::object picked{
+      {"id", "7"}, {"group", "g"}, {"digest", listed.at("/letters/1/digest")}};
+  CHECK(run_task("purge", {{"letters", json::array(1, picked)}}) == 1);
+  const auto left = app->dead_letters(q).list();
+  REQUIRE(left.size() == 1);
+  CHECK(left[0].payload() == "first");
+}
+
 TEST_CASE_METHOD(with_dead_letters, "dead letters are grouped, searched, read, replayed and purged",
                  "[any-broker]") {
   fill(1500);

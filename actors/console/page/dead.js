@@ -18,8 +18,8 @@ const picked = new Map();
 let pickedFrom = "";
 
 /** @param {LetterName} letter */
-function letterKey({ id, group }) {
-  return JSON.stringify([id, group]);
+function letterKey({ id, group, digest }) {
+  return JSON.stringify([id, group, digest]);
 }
 
 /**
@@ -80,9 +80,9 @@ export function errorTable({ name: destination, dead }, query, group) {
 function pickBox(letters, label) {
   const checked = letters.every((letter) => picked.has(letterKey(letter)));
   return h("input", { type: "checkbox", "aria-label": label, checked, onchange: () => {
-    for (const { id, group } of letters) {
-      if (checked) picked.delete(letterKey({ id, group }));
-      else picked.set(letterKey({ id, group }), { id, group });
+    for (const { id, group, digest } of letters) {
+      if (checked) picked.delete(letterKey({ id, group, digest }));
+      else picked.set(letterKey({ id, group, digest }), { id, group, digest });
     }
     redraw();
   } });
@@ -135,8 +135,8 @@ function letterCard({ name: destination, dead }, query) {
     table(found.letters, letterKey, [
       { title: "Select", kind: "pick", head: pickBox(found.letters, "Select all on this page"),
         cell: (letter) => pickBox([letter], `Select ${letter.id}`) },
-      { title: "Message", kind: "wide", cell: ({ id, group, preview }) => [
-        h("a.id", { href: amended({ id, group }) }, id), h("p.preview", {}, preview),
+      { title: "Message", kind: "wide", cell: ({ id, group, digest, preview }) => [
+        h("a.id", { href: amended({ id, group, digest }) }, id), h("p.preview", {}, preview),
       ] },
       { title: "Error", kind: "wide", cell: ({ error }) => h("span.error", {}, error) },
       { title: "Key", cell: ({ key }) => key ? h("span.key", {}, key) : nothing },
@@ -169,7 +169,7 @@ function letterDialog(destination, name) {
   const { value: letter, error } =
     watch(withQuery("dead/letter", { destination, ...name }), () => true);
   const dialog = (/** @type {Child[]} */ ...body) =>
-    modal("Dead letter", () => amend({ id: "", group: "" }), body);
+    modal("Dead letter", () => amend({ id: "", group: "", digest: "" }), body);
   if (error?.status === 404) return dialog(empty("It is gone: it has been replayed or purged."));
   if (error) return dialog(empty(`Cannot read it: ${error.message}`));
   if (!letter || letter.complete === false) return dialog(empty("Looking for it…"));
@@ -196,7 +196,7 @@ function letterDialog(destination, name) {
 
 /** @param {Scene} scene */
 export function deadView({ overview: { destinations }, query }) {
-  const { destination: name, id, group = "" } = query;
+  const { destination: name, id, group = "", digest = "" } = query;
   if (!name) {
     const [rows, more] = firstOf(
       destinations.filter((each) => each.dead !== 0 && matches(query, each.name)), 50, query);
@@ -222,6 +222,6 @@ export function deadView({ overview: { destinations }, query }) {
     ], dead !== 0 && all),
     card("By error", null, errorTable(destination, query)),
     letterCard(destination, query),
-    id && letterDialog(name, { id, group }),
+    id && letterDialog(name, { id, group, digest }),
   ];
 }

@@ -13,6 +13,9 @@ class listener_totals {
 public:
   /// Passes over a watcher.
   void add(dispatcher& work);
+  void drop(const std::string& destination, const std::string& group) {
+    groups_.erase({destination, group});
+  }
   std::vector<listener_report> report() const;
 
 private:

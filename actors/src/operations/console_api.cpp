@@ -97,9 +97,11 @@ void console_api::add_routes(http_server& server) {
   });
   add_read(server, "/api/dead/letters", std::bind_front(&console_api::list_letters, this));
   add_read(server, "/api/dead/letter", [this](const form_fields& query) {
-    const letter_name name{field_or_empty(query, "id"), field_or_empty(query, "group")};
+    const letter_name name{field_or_empty(query, "id"), field_or_empty(query, "group"),
+                           field_or_empty(query, "digest")};
     return walker_.read(destination(field_or_empty(query, "destination")),
-                        fmt::format("letter {} {}{}", name.first.size(), name.first, name.second),
+                        fmt::format("letter {} {} {}{}{}", name.id.size(), name.group.size(),
+                                    name.id, name.group, name.digest),
                         letter_lookup(name), name);
   });
   add_read(server, "/api/task", [this](const form_fields& query) {
@@ -176,7 +178,8 @@ http_response console_api::remove_letters(letter_walker::action what, const orde
   const auto* letters = given.find("letters", json::kind::array);
   if (letters != nullptr)
     for (const auto& next : letters->get_array())
-      ++wanted.named[{order{next}.text("id"), order{next}.text("group")}];
+      ++wanted
+            .named[{order{next}.text("id"), order{next}.text("group"), order{next}.text("digest")}];
   const auto* all = given.find("all", json::kind::bool_);
   const bool is_all = all != nullptr && all->get_bool();
   if (wanted.named.empty() &&

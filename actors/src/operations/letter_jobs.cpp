@@ -23,6 +23,15 @@ std::string_view group_of(const message& letter) {
   return letter.header(group_header).value_or("");
 }
 
+letter_name name_of_letter(const message& letter) {
+  auto hash = stable_hash(letter.payload()) * 31 + stable_hash(letter.key());
+  // A sum, since a broker may give the headers in any order.
+  letter.for_each_header([&](std::string_view name, std::string_view value) {
+    hash += stable_hash(name) * stable_hash(value);
+  });
+  return {std::string{letter.id()}, std::string{group_of(letter)}, fmt::format("{:016x}", hash)};
+}
+
 char in_lower_case(char byte) {
   return byte >= 'A' && byte <= 'Z' ? static_cast<char>(byte - 'A' + 'a') : byte;
 }
@@ -81,9 +90,12 @@ public:
       return false;
     if (!is_by_name_)
       return true;
-    name_.first = letter.id();
-    name_.second = group_of(letter);
-    const auto found = query_.named.find(name_);
+    name_.id = letter.id();
+    name_.group = group_of(letter);
+    auto found = query_.named.lower_bound(name_);
+    if (found != query_.named.end() && found->first != name_)
+      found = found->first.id == name_.id ? query_.named.find(name_of_letter(letter))
+                                          : query_.named.end();
     if (found == query_.named.end())
       return false;
     if (--found->second == 0)
@@ -185,11 +197,9 @@ private:
 };
 
 json::object letter_summary(const message& letter) {
-  return {{"id", readable(letter.id())},
-          {"key", readable(letter.key())},
-          {"group", readable(group_of(letter))},
-          {"error", readable(error_of(letter))},
-          {"size", letter.payload().size()}};
+  return {{"id", readable(letter.id())},         {"key", readable(letter.key())},
+          {"group", readable(group_of(letter))}, {"digest", name_of_letter(letter).digest},
+          {"error", readable(error_of(letter))}, {"size", letter.payload().size()}};
 }
 
 class listing_job : public letter_reading {
@@ -203,14 +213,18 @@ public:
       auto shown = letter_summary(letter);
       shown["preview"] = readable(start_of(letter.payload(), 200));
       page_.push_back(std::move(shown));
-      positions_.emplace(letter_name{letter.id(), group_of(letter)}, position);
+      positions_.emplace(name_of_letter(letter), position);
     }
     return false;
   }
 
   std::optional<std::int64_t> position_of(const letter_name& name) const override {
-    const auto found = positions_.find(name);
-    return found != positions_.end() ? std::optional{found->second} : std::nullopt;
+    const auto found = positions_.lower_bound(name);
+    if (found == positions_.end() || found->first.id != name.id ||
+        found->first.group != name.group ||
+        (!name.digest.empty() && found->first.digest != name.digest))
+      return std::nullopt;
+    return found->second;
   }
 
   http_response answer(bool is_complete) const override {

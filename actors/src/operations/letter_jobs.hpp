@@ -8,8 +8,13 @@
 
 namespace mailroom::detail {
 
-/// An id, and the group that failed it.
-using letter_name = std::pair<std::string, std::string>;
+struct letter_name {
+  std::string id;
+  std::string group;    // That failed it.
+  std::string digest{}; // Of its content, since a sender may use an id twice. Empty matches any.
+
+  friend auto operator<=>(const letter_name&, const letter_name&) = default;
+};
 
 /// A dead letter must match each member that is not empty.
 struct letter_query {

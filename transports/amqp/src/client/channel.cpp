@@ -32,7 +32,11 @@ channel::channel(std::shared_ptr<wire> over, const instant& deadline, std::strin
 
 channel::~channel() {
   const auto held = wire_->lock();
-  wire_->detach(number_, !closed_);
+  try {
+    wire_->detach(number_, !closed_);
+  } catch (const std::exception&) {
+    // The broker closes it with the connection.
+  }
 }
 
 bool channel::is_usable() {
@@ -81,7 +85,7 @@ void channel::flush() {
 queue_figures channel::answer() {
   auto held = wire_->lock();
   await(held, [this] { return !answers_.empty(); });
-  const auto figures = answers_.front();
+  auto figures = answers_.front();
   answers_.pop_front();
   return figures;
 }
