@@ -21,9 +21,13 @@ using namespace std::chrono_literals;
 class last_words {
 public:
   void note(const transports::kv_counter& counter, instant now) {
-    if (by_key_.size() >= 100'000)
-      by_key_.clear();
-    by_key_[hash_(counter.key)] = {counter.used, now};
+    if (by_key_.size() >= tidy_at_) {
+      std::erase_if(by_key_, [now](const auto& said) { return said.second.second <= now; });
+      if (by_key_.size() >= 50'000)
+        by_key_.clear();
+      tidy_at_ = 2 * by_key_.size() + 16;
+    }
+    by_key_[hash_(counter.key)] = {counter.used, now + counter.window};
   }
 
   /// What is still within the window, if the uses were spread evenly over it.
@@ -31,14 +35,15 @@ public:
     const auto found = by_key_.find(hash_(counter.key));
     if (found == by_key_.end())
       return 0;
-    const auto [sum, at] = found->second;
-    const double passed = std::chrono::duration<double>{now - at} / counter.window;
-    return std::llround(std::ceil(static_cast<double>(sum) * std::max(0.0, 1 - passed)));
+    const auto [sum, until] = found->second;
+    const double left = std::chrono::duration<double>{until - now} / counter.window;
+    return std::llround(std::ceil(static_cast<double>(sum) * std::clamp(left, 0.0, 1.0)));
   }
 
 private:
   std::hash<std::string> hash_;
-  std::unordered_map<std::size_t, std::pair<std::int64_t, instant>> by_key_;
+  std::unordered_map<std::size_t, std::pair<std::int64_t, instant>> by_key_; // With its end.
+  std::size_t tidy_at_ = 0;
 };
 
 /// What the limiters of one name share in this process.
