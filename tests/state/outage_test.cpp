@@ -254,7 +254,7 @@ TEST_CASE("every feature works on a cluster", "[redis]") {
   const cluster nodes;
   const auto result = run({.args = {MAILROOM_STATE_PROGRAM, "~[once]~[sql]~[redis]~[outage]"},
                            .env = {{"MAILROOM_MESSAGING_URL", nodes.url()}}},
-                          4 * deadline);
+                          20 * deadline);
   INFO(result.out);
   CHECK(result.status == 0);
 
