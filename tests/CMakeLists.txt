@@ -36,8 +36,8 @@ function(mailroom_add_server_test name server)
   endif()
   set(with_server "${PROJECT_SOURCE_DIR}/scripts/with-server")
   add_test(NAME ${name}_${server} COMMAND "${with_server}" ${server} ${ARGN})
-  # These run no code that other tests on a server do not.
-  if(server STREQUAL pgbouncer OR name MATCHES "^(sample_|spring)")
+  # Other tests on a server reach the same code.
+  if(server STREQUAL pgbouncer OR name MATCHES "^(sample_|spring|conformance_)")
     set_tests_properties(${name}_${server} PROPERTIES LABELS once)
   endif()
   if(MAILROOM_TEST_NEWEST_SERVERS)
