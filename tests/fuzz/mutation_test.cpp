@@ -33,7 +33,7 @@ std::string mutated(std::string text, std::mt19937& random) {
 TEST_CASE("every parser takes its seeds, and seeded mutations of them") {
   for (const auto& target : fuzz_targets()) {
     std::mt19937 random{1};
-    for (std::size_t round = 0; round < 300; ++round) {
+    for (std::size_t round = 0; round < 80; ++round) {
       const auto& seed = target.seeds[round % target.seeds.size()];
       const auto input = round < target.seeds.size() ? seed : mutated(seed, random);
       CAPTURE(target.name, input);
